@@ -1,0 +1,24 @@
+"""The CPU kernels. setup.py compiles this module once per dtype and instruction set."""
+
+cimport numpy as cnp
+from cython.parallel cimport prange, threadid
+from libc.math cimport INFINITY, M_LN2, M_LOG2E, M_SQRT2, ceil, isfinite, sqrt
+from libc.stdint cimport int32_t, uint32_t, uint64_t, uintptr_t
+from libc.string cimport memcpy, memset
+
+from simd cimport *  # no-cython-lint
+
+cnp.import_array()
+
+include "arrays.pxi"
+include "parallel.pxi"
+include "vector_math.pxi"
+include "noise.pxi"
+include "dense.pxi"
+include "activations.pxi"
+include "network.pxi"
+include "comparisons.pxi"
+include "bump_loss.pxi"
+include "rank_loss.pxi"
+include "flatness.pxi"
+include "adam.pxi"

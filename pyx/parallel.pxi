@@ -1,0 +1,66 @@
+# The one parallel loop. Work is cut into blocks by its size alone; each block fills its own row
+# of partial sums and the rows are added in order, so no result depends on the number of threads.
+
+cdef enum:
+    MAX_BLOCKS = 64
+
+ctypedef void (*Worker)(const void* job, Py_ssize_t block, vec* scratch) noexcept nogil
+
+
+cdef inline Py_ssize_t count_blocks(Py_ssize_t items, Py_ssize_t least_per_block) noexcept nogil:
+    """A power of two, which common thread counts share evenly. Small work is one block."""
+    cdef Py_ssize_t blocks = 1
+    while blocks < MAX_BLOCKS and 2 * blocks * least_per_block <= items:
+        blocks *= 2
+    return blocks
+
+
+cdef inline Py_ssize_t block_start(Py_ssize_t block, Py_ssize_t blocks,
+                                   Py_ssize_t items) noexcept nogil:
+    return block * items // blocks
+
+
+cdef void run_block(Worker worker, const void* job, Py_ssize_t block, vec* scratch) noexcept nogil:
+    # Saturated sigmoids breed subnormal numbers, which are slow.
+    cdef unsigned flags = flush_subnormals()
+    worker(job, block, scratch)
+    restore_subnormals(flags)
+
+
+cdef int run_blocks(Worker worker, const void* job, Py_ssize_t blocks,
+                    Py_ssize_t scratch_vectors, int threads) except -1:
+    """Calls worker on every block without the GIL, with uninitialised scratch for each thread."""
+    cdef Py_ssize_t block, stride = scratch_vectors + 8  # no two threads share a cache line
+    threads = max(1, min(threads, blocks))
+    cdef cnp.ndarray memory = new_vector(threads * stride * LANES, REAL)
+    cdef vec* scratch = <vec*>align_to_cache_line(cnp.PyArray_DATA(memory))
+    if threads == 1:  # stays clear of the OpenMP runtime, which a forked child must not enter
+        with nogil:
+            for block in range(blocks):
+                run_block(worker, job, block, scratch)
+    else:
+        for block in prange(blocks, nogil=True, schedule="dynamic", num_threads=threads):
+            run_block(worker, job, block, scratch + threadid() * stride)
+    return 0
+
+
+cdef inline Py_ssize_t padded(Py_ssize_t size) noexcept nogil:
+    """The distance between rows of partial sums: a spare cache line keeps blocks apart."""
+    return size + 8
+
+
+cdef cnp.ndarray add_partials(const double* partials, Py_ssize_t groups, Py_ssize_t blocks,
+                              Py_ssize_t size):
+    """totals[g, j] = sum_b partials[g, b, j], in the order of b."""
+    cdef cnp.ndarray result = new_matrix(groups, size, FLOAT64)
+    cdef double* totals = <double*>cnp.PyArray_DATA(result)
+    cdef Py_ssize_t _group, _block, j
+    with nogil:
+        memset(totals, 0, groups * size * sizeof(double))
+        for _group in range(groups):
+            for _block in range(blocks):
+                for j in range(size):
+                    totals[j] += partials[j]
+                partials += padded(size)
+            totals += size
+    return result

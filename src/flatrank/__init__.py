@@ -1,0 +1,20 @@
+"""Learn to sample from a distribution, given only data."""
+
+from ._config import __version__, show_config
+from ._errors import BackendUnavailableError, TrainingWarning
+from ._losses import BumpLoss, RankLoss
+from ._network import MLP
+from ._objective import Objective
+from ._optimize import minimize
+
+__all__ = [
+    "MLP",
+    "BackendUnavailableError",
+    "BumpLoss",
+    "Objective",
+    "RankLoss",
+    "TrainingWarning",
+    "__version__",
+    "minimize",
+    "show_config",
+]

@@ -1,0 +1,137 @@
+"""The seam between the library and its kernels.
+
+Behind the seam the rows are the last axis, so that neighbouring vector lanes and GPU threads read
+neighbouring memory: network inputs are (features, rows), samples (slices, K, n), observations
+(slices, n). Arrays are C-contiguous, on the backend and in one dtype unless a method says
+otherwise. Sums over rows come back in float64. No method waits for a device, except `to_host`.
+"""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+from enum import IntEnum
+from typing import Any, NamedTuple, TypeAlias
+
+from numpy.typing import DTypeLike, NDArray
+
+from .._validation import Array
+
+Scalar: TypeAlias = Any  # a float, or a 0-d float64 array on a device
+
+ACTIVATIONS = ("identity", "tanh", "relu", "leaky_relu", "elu", "sigmoid", "softplus", "silu")
+
+
+class Law(IntEnum):
+    """The standard distributions that the kernels draw from."""
+
+    UNIFORM = 0
+    NORMAL = 1
+    LOGISTIC = 2
+    LAPLACE = 3
+
+
+class Stream(IntEnum):
+    """Independent noise under one key."""
+
+    INPUTS = 0
+    JITTER = 1
+
+
+class Architecture(NamedTuple):
+    widths: tuple[int, ...]
+    activations: tuple[str, ...]  # one for each layer
+    dtype: str
+
+
+class AdamSettings(NamedTuple):
+    learning_rate: float
+    beta1: float = 0.9
+    beta2: float = 0.999
+    epsilon: float = 1e-8
+
+
+class Backend(ABC):
+    name: str
+    xp: Any  # the array module
+    chunk_rows: int  # the most network rows to work on at a time
+    chunk_bytes: int  # the most memory for one chunk
+    kept_bytes: int  # the most memory for chunks kept between a loss's two passes
+
+    @abstractmethod
+    def active(self) -> AbstractContextManager[object]:
+        """The context in which to call `xp` and the kernels."""
+
+    @abstractmethod
+    def asarray(self, array: Array, dtype: DTypeLike, *, copy: bool = False) -> Array:
+        """A host or device array as a C-contiguous one here, copied only if needed or asked."""
+
+    @abstractmethod
+    def to_host(self, array: Array) -> NDArray[Any]: ...
+
+    @abstractmethod
+    def fill_noise(self, out: Array, law: Law, key: int, stream: Stream, first_row: int) -> None:
+        """Fill out (slots, rows) with noise that depends on key, stream, row and slot alone."""
+
+    @abstractmethod
+    def tape_size(self, net: Architecture, rows: int) -> int:
+        """The entries of a tape, where `forward` saves what `pull_back` would recompute."""
+
+    @abstractmethod
+    def forward(
+        self, net: Architecture, theta: Array, inputs: Array, out: Array, tape: Array | None
+    ) -> None:
+        """Map inputs (n_in, rows) to out (n_out, rows). Both may be in Fortran order."""
+
+    @abstractmethod
+    def pull_back(
+        self,
+        net: Architecture,
+        theta: Array,
+        inputs: Array,
+        d_out: Array,
+        d_inputs: Array | None,
+        tape: Array | None,
+    ) -> Array:
+        """Return d_theta, and fill d_inputs if given. Layouts are as for `forward`."""
+
+    @abstractmethod
+    def bump_counts(self, samples: Array, y: Array, sharpness: float, width: float) -> Array:
+        """BumpLoss's soft counts (slices, K + 1)."""
+
+    @abstractmethod
+    def bump_pull_back(
+        self, samples: Array, y: Array, sharpness: float, width: float, d_counts: Array
+    ) -> Array: ...
+
+    @abstractmethod
+    def rank_counts(
+        self, samples: Array, y: Array, jitter: Array | None, sharpness: float
+    ) -> Array:
+        """RankLoss's soft counts (slices, K + 1), with logits sharpness (y - samples) + jitter."""
+
+    @abstractmethod
+    def rank_pull_back(
+        self, samples: Array, y: Array, jitter: Array | None, sharpness: float, d_counts: Array
+    ) -> Array: ...
+
+    @abstractmethod
+    def flatness(self, counts: Array, weight: float) -> tuple[Scalar, Array]:
+        """weight times the mean over slices of sum_m (share_m - 1 / bins)^2, and its gradient."""
+
+    @abstractmethod
+    def adam_step(
+        self,
+        state: Array,
+        theta: Array,
+        gradient: Array,
+        log: Array,
+        value: Scalar,
+        step: int,
+        settings: AdamSettings,
+    ) -> None:
+        """Take step number `step`, counted from 0, in place.
+
+        state is (4, n_params) in float64: the parameters, the two moments, and the parameters
+        that had the lowest value. theta gets the new parameters in its own dtype. log[0] is the
+        lowest value and log[1 + step] this one. If the value or the gradient's square is not
+        finite, the log gets infinity and nothing else changes.
+        """

@@ -1,0 +1,119 @@
+"""The CPU backend: the Cython kernels, in the fastest build that this processor runs."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache, lru_cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ..._validation import Array, is_device_array
+from ..base import ACTIVATIONS, AdamSettings, Architecture, Backend, Law, Scalar, Stream
+from .threads import usable_threads
+
+if TYPE_CHECKING:
+    from .kernels import Kernels, Network
+
+from . import runtime
+
+# Merely importing a build that the processor cannot run would kill the process.
+instruction_set = runtime.instruction_sets()[-1]
+
+
+@cache
+def _build(instructions: str, dtype: DTypeLike) -> Kernels:
+    return cast("Kernels", import_module(f"{__name__}.{instructions}_{np.dtype(dtype).name}"))
+
+
+def _kernels(array: Array) -> Kernels:
+    return _build(instruction_set, array.dtype)
+
+
+@lru_cache(maxsize=256)
+def _network(instructions: str, net: Architecture) -> Network:
+    codes = [ACTIVATIONS.index(name) for name in net.activations]
+    return _build(instructions, net.dtype).Network(net.widths, codes)
+
+
+class CpuBackend(Backend):
+    name = "cpu"
+    xp = np
+    chunk_rows = 2**18
+    chunk_bytes = 2**26
+    kept_bytes = 2**27
+
+    def __init__(self, threads: int | None) -> None:
+        self._requested_threads = threads
+
+    @property
+    def _threads(self) -> int:
+        return usable_threads(self._requested_threads)
+
+    def active(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def asarray(self, array: Array, dtype: DTypeLike, *, copy: bool = False) -> Array:
+        host = array.get() if is_device_array(array) else array
+        return np.array(host, dtype, order="C", copy=copy or not host.flags.aligned or None)
+
+    def to_host(self, array: Array) -> NDArray[Any]:
+        return np.asarray(array)
+
+    def fill_noise(self, out: Array, law: Law, key: int, stream: Stream, first_row: int) -> None:
+        _kernels(out).fill_noise(law, key, stream, first_row, out, self._threads)
+
+    def tape_size(self, net: Architecture, rows: int) -> int:
+        return _network(instruction_set, net).tape_size(rows)
+
+    def forward(
+        self, net: Architecture, theta: Array, inputs: Array, out: Array, tape: Array | None
+    ) -> None:
+        _network(instruction_set, net).forward(theta, inputs, out, tape, self._threads)
+
+    def pull_back(
+        self,
+        net: Architecture,
+        theta: Array,
+        inputs: Array,
+        d_out: Array,
+        d_inputs: Array | None,
+        tape: Array | None,
+    ) -> Array:
+        network = _network(instruction_set, net)
+        return network.pull_back(theta, inputs, d_out, d_inputs, tape, self._threads)
+
+    def bump_counts(self, samples: Array, y: Array, sharpness: float, width: float) -> Array:
+        return _kernels(y).bump_counts(samples, y, sharpness, width, self._threads)
+
+    def bump_pull_back(
+        self, samples: Array, y: Array, sharpness: float, width: float, d_counts: Array
+    ) -> Array:
+        return _kernels(y).bump_pull_back(samples, y, sharpness, width, d_counts, self._threads)
+
+    def rank_counts(
+        self, samples: Array, y: Array, jitter: Array | None, sharpness: float
+    ) -> Array:
+        return _kernels(y).rank_counts(samples, y, jitter, sharpness, self._threads)
+
+    def rank_pull_back(
+        self, samples: Array, y: Array, jitter: Array | None, sharpness: float, d_counts: Array
+    ) -> Array:
+        return _kernels(y).rank_pull_back(samples, y, jitter, sharpness, d_counts, self._threads)
+
+    def flatness(self, counts: Array, weight: float) -> tuple[Scalar, Array]:
+        return _kernels(counts).flatness(counts, weight)
+
+    def adam_step(
+        self,
+        state: Array,
+        theta: Array,
+        gradient: Array,
+        log: Array,
+        value: Scalar,
+        step: int,
+        settings: AdamSettings,
+    ) -> None:
+        _kernels(theta).adam_step(state, theta, gradient, log, value, step, *settings)

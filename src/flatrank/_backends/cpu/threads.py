@@ -1,0 +1,74 @@
+"""The thread policy: how many OpenMP threads a kernel may use."""
+
+import ctypes
+import math
+import os
+from pathlib import Path
+
+
+def _cpu_quota(
+    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
+) -> float:
+    """The CPUs that this process's control groups allow, rounded up; infinity with no quota."""
+
+    def read(path: Path) -> str:
+        try:
+            return path.read_text()
+        except OSError:
+            return ""
+
+    groups = {Path()}
+    for line in read(membership).splitlines():
+        _, controllers, name = line.split(":", 2)
+        if not controllers or "cpu" in controllers.split(","):
+            group = Path(name.lstrip("/"))
+            groups |= {group, *group.parents}
+    quota = math.inf
+    for group in groups:
+        version_1 = (read(root / "cpu" / group / f"cpu.cfs_{x}_us") for x in ("quota", "period"))
+        fields = (read(root / group / "cpu.max") or " ".join(version_1)).split()
+        if len(fields) == 2 and fields[0].isdigit():
+            quota = min(quota, max(1, math.ceil(int(fields[0]) / int(fields[1]))))
+    return quota
+
+
+def _inherited_openmp() -> bool:
+    """Whether this process was forked, before this import, from one that may have run OpenMP."""
+    forked_without_exec = 0x40  # PF_FORKNOEXEC
+    try:
+        ctypes.CDLL("libgomp.so.1", mode=os.RTLD_NOLOAD)
+        flags = Path("/proc/self/stat").read_text().rpartition(")")[2].split()[6]
+    except OSError:
+        return False
+    return bool(int(flags) & forked_without_exec)
+
+
+# GNU OpenMP's threads do not survive fork, and a child that waits for them hangs.
+_forked = _inherited_openmp()
+_quota = _cpu_quota()
+# Whoever sets these has chosen the threads, and binding narrows the main thread's affinity.
+_configured = any(map(os.environ.get, ("OMP_NUM_THREADS", "OMP_PROC_BIND", "OMP_PLACES")))
+
+from . import runtime  # noqa: E402 (loads OpenMP, so it must follow _inherited_openmp)
+
+
+def _note_fork() -> None:
+    global _forked
+    _forked = True
+
+
+os.register_at_fork(after_in_child=_note_fork)
+
+
+def usable_threads(requested: int | None) -> int:
+    """The request, or by default OpenMP's own setting within the affinity and the CPU quota."""
+    if _forked:
+        return 1
+    if requested is not None:
+        return requested
+    threads = runtime.openmp_threads()
+    if threads == 1 or _configured:
+        return threads
+    if hasattr(os, "sched_getaffinity"):
+        threads = min(threads, len(os.sched_getaffinity(0)))
+    return int(min(threads, _quota))

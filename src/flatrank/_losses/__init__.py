@@ -1,0 +1,6 @@
+"""The losses."""
+
+from .base import Loss
+from .rank import BumpLoss, RankLoss
+
+__all__ = ["BumpLoss", "Loss", "RankLoss"]

@@ -1,0 +1,129 @@
+"""Losses that flatten the histogram of each observation's rank among its own K draws."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._backends import deliver, select_backend
+from .._backends.base import Backend, Law, Scalar, Stream
+from .._validation import Array, Seed, flag, positive_number
+from .base import MAX_DRAWS, Comparison, DirectCall, Term
+
+DEFAULT_TEMPERATURE = 0.1  # of y's robust scale
+_LARGEST_FACTOR = {4: 1e30, 8: 1e300}  # by itemsize; leaves the gradient room to stay finite
+
+
+def limit_factor(factor: float, like: Array) -> float:
+    return min(factor, _LARGEST_FACTOR[like.itemsize])
+
+
+class HistogramLoss(Term):
+    """sum_m (a_m / sum(a) - 1 / bins)^2, for soft counts a of the observations' ranks."""
+
+    @property
+    def _is_rank_loss(self) -> bool:
+        return True
+
+    def histogram(
+        self,
+        samples: ArrayLike,
+        y: ArrayLike,
+        rng: Seed = None,
+        *,
+        backend: str | None = None,
+        threads: int | None = None,
+    ) -> Array:
+        """The soft count of each rank, in float64 and not normalised."""
+        kernels = select_backend(backend, threads, samples, y)
+        with kernels.active():
+            [counts] = DirectCall(self, kernels, samples, y, rng).totals()
+            return deliver(kernels, counts[0], samples, y)
+
+    def _check_sizes(self, dimensions: int, draws: int) -> None:
+        name = type(self).__name__
+        if dimensions != 1:
+            raise ValueError(f"{name} ranks single numbers, but y has {dimensions} columns")
+        if draws > MAX_DRAWS:
+            raise ValueError(f"{name} takes at most {MAX_DRAWS} draws a row, not {draws}")
+
+    def _score(self, backend: Backend, totals: Array, weight: float) -> tuple[Scalar, Array]:
+        return backend.flatness(totals, weight)
+
+
+@dataclass(frozen=True)
+class BumpLoss(HistogramLoss):
+    """The invariant statistical loss in its original form, for reproducing published runs.
+
+    The soft rank is r_i = sum_k sigmoid(sharpness (y_i - g_ik)), and the counts are
+    a_m = sum_i exp(-((r_i - m) / width)^2 / 2). It is biased: a perfect generator does not have
+    the lowest loss, and how far off the best one is depends on y's units. Prefer `RankLoss`.
+    """
+
+    sharpness: float = 10
+    width: float = 0.1
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "sharpness", positive_number("sharpness", self.sharpness))
+        object.__setattr__(self, "width", positive_number("width", self.width))
+
+    def _compare(self, backend: Backend, samples: Array, observed: Array) -> Comparison:
+        sharpness = limit_factor(self.sharpness, samples)
+        width = 1 / limit_factor(1 / self.width, samples)
+        return Comparison(
+            partial(backend.bump_counts, samples, observed, sharpness, width),
+            partial(backend.bump_pull_back, samples, observed, sharpness, width),
+        )
+
+
+@dataclass(frozen=True)
+class RankLoss(HistogramLoss):
+    """The unbiased soft-rank loss: a perfect generator's histogram is flat at any temperature.
+
+    With p_ik = sigmoid((y_i - g_ik) / temperature + e_i), the counts are
+    a_m = sum_i P(sum_k Bernoulli(p_ik) = m).
+
+    Parameters
+    ----------
+    temperature : float, optional
+        How soft a comparison is, in y's units. By default a tenth of y's robust scale.
+    jitter : bool
+        Whether e_i is standard logistic noise or 0. A soft comparison acts as such noise on the
+        draw; giving the observation the same is what removes the bias.
+    """
+
+    temperature: float | None = None
+    jitter: bool = True
+
+    def __post_init__(self) -> None:
+        if self.temperature is not None:
+            temperature = positive_number("temperature", self.temperature)
+            object.__setattr__(self, "temperature", temperature)
+        flag("jitter", self.jitter)
+
+    def _for_scale(self, scale: Callable[[], float]) -> Term:
+        if self.temperature is not None:
+            return self
+        return replace(self, temperature=max(DEFAULT_TEMPERATURE * scale(), np.finfo(float).tiny))
+
+    def _observe(
+        self, backend: Backend, y: Array, key: int, first_row: int
+    ) -> tuple[Array, Array | None]:
+        # Jitter stays apart from y: at a low temperature, adding them would round it away.
+        if not self.jitter:
+            return y, None
+        jitter = backend.xp.empty_like(y)
+        backend.fill_noise(jitter, Law.LOGISTIC, key, Stream.JITTER, first_row)
+        return y, jitter
+
+    def _compare(
+        self, backend: Backend, samples: Array, observed: tuple[Array, Array | None]
+    ) -> Comparison:
+        assert self.temperature is not None
+        sharpness = limit_factor(1 / self.temperature, samples)
+        return Comparison(
+            partial(backend.rank_counts, samples, *observed, sharpness),
+            partial(backend.rank_pull_back, samples, *observed, sharpness),
+        )

@@ -1,0 +1,86 @@
+"""Reporting on a run: the progress bar, the callback and the result."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+from .._backends.base import Scalar
+
+if TYPE_CHECKING:
+    from scipy.optimize import OptimizeResult
+
+Callback: TypeAlias = "Callable[[OptimizeResult], object]"
+
+REFRESH_SECONDS = 0.1
+
+
+class Status(IntEnum):
+    """How a run ended. The numbers stay clear of those that SciPy's methods use."""
+
+    FINISHED = 0
+    STOPPED = 99  # as in SciPy
+    INTERRUPTED = 100
+    STUCK = 101
+    NOT_FINITE = 102
+
+
+_MESSAGES = {
+    Status.FINISHED: "took all the steps",
+    Status.STOPPED: "the callback raised StopIteration",
+    Status.INTERRUPTED: "interrupted; returning the best parameters so far",
+    Status.STUCK: "the gradient is zero at the start: the draws are too far from y",
+    Status.NOT_FINITE: (
+        "the loss or its gradient overflowed; returning the best parameters so far. "
+        "Lower the learning rate, or start from smaller parameters"
+    ),
+}
+
+
+def make_result(**entries: Any) -> OptimizeResult:
+    from scipy.optimize import OptimizeResult
+
+    return OptimizeResult(**entries)
+
+
+def ending(status: Status) -> dict[str, Any]:
+    return {
+        "status": int(status),
+        "success": status == Status.FINISHED,
+        "message": _MESSAGES[status],
+    }
+
+
+class Monitor:
+    """Tells the user of each step. Reads the loss from a device only when someone will see it."""
+
+    def __init__(self, steps: int, callback: Callback | None, progress: bool | None) -> None:
+        self._callback = callback
+        self._bar: Any = None
+        self._refreshed = 0.0
+        if progress is None:
+            progress = bool(getattr(sys.stderr, "isatty", bool)())
+        if progress:
+            from tqdm import tqdm
+
+            self._bar = tqdm(total=steps, unit="step", leave=False)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def report(self, loss: Scalar, so_far: Callable[[], OptimizeResult]) -> None:
+        """Passes on the callback's StopIteration."""
+        if self._bar is not None:
+            if time.monotonic() - self._refreshed > REFRESH_SECONDS:
+                self._refreshed = time.monotonic()
+                self._bar.set_postfix_str(f"loss={float(loss):.3g}", refresh=False)
+            self._bar.update()
+        if self._callback is not None:
+            self._callback(so_far())

@@ -1,0 +1,138 @@
+"""Checks on what users pass in. Every error names the argument and the cause."""
+
+import math
+import numbers
+from collections.abc import Collection
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+Array: TypeAlias = Any  # a NumPy or a CuPy array
+Seed: TypeAlias = Any  # whatever np.random.default_rng takes
+
+
+def is_device_array(value: object) -> bool:
+    return not isinstance(value, np.ndarray) and hasattr(value, "__cuda_array_interface__")
+
+
+def real_array(name: str, value: object) -> Array:
+    """value as a non-empty array of real numbers, in its own dtype and on its own device."""
+    if isinstance(value, np.ma.MaskedArray):
+        _refuse(name, np.ma.getmaskarray(value), "masked")
+    array: Array = value
+    if not is_device_array(value):
+        try:
+            array = np.asarray(value)
+        except ValueError as error:
+            raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from None
+    if array.size == 0:
+        raise ValueError(f"{name} is empty: it has shape {array.shape}")
+    if array.dtype.kind == "O":
+        return _unbox(name, array)
+    if array.dtype.kind not in "biuf":
+        found = {"c": "complex numbers", "U": "text", "S": "text", "T": "text"}
+        what = found.get(array.dtype.kind, f"dtype {array.dtype}")
+        raise TypeError(f"{name} must hold real numbers, not {what}")
+    return array
+
+
+def finite_array(name: str, value: object, dtype: DTypeLike | None = None) -> Array:
+    """real_array, with every entry finite, also once converted to dtype. Does not convert."""
+    array = real_array(name, value)
+    if array.dtype.kind != "f":
+        return array
+    target: Any = np.dtype(dtype)
+    limit = float(np.finfo(target).max)
+    if not (-limit <= float(array.min()) and float(array.max()) <= limit):
+        host = array.get() if is_device_array(array) else array
+        _refuse(name, np.isnan(host), "NaN")
+        _refuse(name, np.isinf(host), "infinite")
+        raise ValueError(f"{name} has values too large for {target}; rescale it")
+    return array
+
+
+def column_array(name: str, value: object, dtype: DTypeLike | None = None) -> Array:
+    """A finite (rows,) or (rows, columns) array, viewed as (columns, rows)."""
+    array = finite_array(name, value, dtype)
+    if array.ndim not in (1, 2):
+        raise ValueError(f"{name} must have shape (rows,) or (rows, columns), not {array.shape}")
+    return array[None] if array.ndim == 1 else array.T
+
+
+def _unbox(name: str, array: Array) -> Array:
+    kinds = set(map(type, array.flat))
+    foreign = {kind for kind in kinds if not issubclass(kind, numbers.Real | np.bool_ | Decimal)}
+    missing = {kind for kind in foreign if kind.__name__ in ("NoneType", "NAType", "NaTType")}
+    if foreign - missing:
+        first = next(item for item in array.flat if type(item) in foreign - missing)
+        what = "text" if isinstance(first, str | bytes) else type(first).__name__
+        raise TypeError(f"{name} must hold real numbers, not {what} such as {first!r:.40}")
+    if missing:
+        found = np.array([type(item) in missing for item in array.flat]).reshape(array.shape)
+        _refuse(name, found, "missing")
+    try:
+        return array.astype(np.float64)
+    except OverflowError:
+        raise ValueError(f"{name} has values too large for float64; rescale it") from None
+
+
+def _refuse(name: str, found: Array, what: str) -> None:
+    count = int(np.count_nonzero(found))
+    if count:
+        row = np.unravel_index(np.argmax(found), found.shape or (1,))[0]
+        values, them = ("value", "it") if count == 1 else ("values", "them")
+        raise ValueError(
+            f"{name} has {count} {what} {values} (first at row {row}); drop or fill {them}"
+        )
+
+
+def finite_number(name: str, value: object, allowed: str = "a finite number") -> float:
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be {allowed}, not {value!r}")
+    if not math.isfinite(value):
+        raise ValueError(f"{name} must be {allowed}, not {value!r}")
+    return float(value)
+
+
+def positive_number(name: str, value: object) -> float:
+    allowed = "a finite number above 0"
+    number = finite_number(name, value, allowed)
+    if number <= 0:
+        raise ValueError(f"{name} must be {allowed}, not {value!r}")
+    return number
+
+
+def whole_number(name: str, value: object, least: int = 1, most: int | None = None) -> int:
+    allowed = f"of at least {least}" if most is None else f"from {least} to {most}"
+    message = f"{name} must be a whole number {allowed}, not {value!r}"
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(message)
+    number = int(value)
+    if number < least or (most is not None and number > most):
+        raise ValueError(message)
+    return number
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def one_of(name: str, value: object, allowed: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in allowed:
+        raise ValueError(f"{name} must be one of {', '.join(allowed)}, not {value!r}")
+    return value
+
+
+def random_generator(rng: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"rng must be None, a whole number from 0 or a NumPy Generator, not {rng!r}"
+        ) from None
