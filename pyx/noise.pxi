@@ -127,3 +127,26 @@ def fill_noise(int law, uint64_t key, uint32_t stream, uint64_t first_row,
     job.out = <real*>data_of(out, REAL, job.slots * job.rows)
     job.blocks = count_blocks(ceil_divide(job.rows, TILE_ROWS), ceil_divide(32, max(1, job.slots)))
     run_blocks(noise_block, &job, job.blocks, 0, threads)
+
+
+def fill_pool(int law, uint64_t key, uint32_t stream, tuple steps, cnp.ndarray out not None):
+    """Fills out (columns, m) with evenly spread noise. Backend.fill_pool gives the formula."""
+    cdef Py_ssize_t column, tile, first, row, size = out.shape[1]
+    cdef real* noise = <real*>data_of(out, REAL, (1 + len(steps)) * size)
+    cdef uint32_t[4 * TILE_ROWS] words
+    cdef uint32_t step = 0, shift = 0
+    for column in range(1 + len(steps)):
+        if column:
+            philox_tile(key, 0, column // 4, stream, words)
+            step, shift = steps[column - 1], words[column % 4 * TILE_ROWS]
+        with nogil:
+            for tile in range(ceil_divide(size, TILE_ROWS)):
+                first = tile * TILE_ROWS
+                if column:
+                    for row in range(TILE_ROWS):
+                        words[row] = shift + step * <uint32_t>(first + row)
+                else:
+                    philox_tile(key, first, 0, stream, words)
+                    for row in range(TILE_ROWS):
+                        words[row] = ((<uint64_t>(first + row) << 32) + words[row]) // size
+                words_to_noise(law, words, noise + column * size + first, size - first)

@@ -148,3 +148,53 @@ def adam(value_and_grad, theta, steps, learning_rate):
         scale = np.sqrt(square / (1 - 0.999**step)) + 1e-8
         theta = theta - learning_rate * mean / (1 - 0.9**step) / scale
     return theta, history
+
+
+def soft_rank(values, reference, temperature):
+    """The ranks and their slopes (n, m) in each difference, from all pairs."""
+    logits = (
+        np.subtract.outer(np.asarray(values, float), np.asarray(reference, float)) / temperature
+    )
+    return stats.laplace.cdf(logits).mean(1), stats.laplace.pdf(logits) / temperature / len(
+        reference
+    )
+
+
+def pooled_loss(samples, y, k, temperature, noise=0.0, dual=False):
+    values, pool = (samples, y) if dual else (y, samples)
+    ranks, slopes = soft_rank(np.asarray(values, float) + temperature * noise, pool, temperature)
+    ranks, bins = np.where(ranks < 1e-200, 0, ranks)[:, None], np.arange(k + 1)
+    counts = stats.binom.pmf(bins, k, ranks).sum(0)
+    value, d_counts = flatness(counts)
+    fewer = stats.binom(k - 1, ranks)
+    d_ranks = k * (fewer.pmf(bins - 1) - fewer.pmf(bins)) @ d_counts
+    return value, d_ranks * slopes.sum(1) if dual else -d_ranks @ slopes, counts
+
+
+def energy_score(samples, y):
+    n, draws = samples.shape[:2]
+    points = np.asarray(samples, float).reshape(n, draws, -1)
+
+    def lengths_and_units(vectors):
+        lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+        return lengths, vectors / np.where(lengths > 0, lengths, 1)
+
+    errors, toward = lengths_and_units(points - np.reshape(y, (n, 1, -1)))
+    spreads, apart = lengths_and_units(points[:, :, None] - points[:, None])
+    value = errors.mean() - spreads.sum() / (2 * n * draws * (draws - 1))
+    gradient = (toward - apart.sum(2) / (draws - 1)) / (n * draws)
+    return value, gradient.reshape(samples.shape)
+
+
+def sliced(loss, samples, y, directions):
+    """loss(slice, samples, y) is the one-dimensional loss."""
+    parts = [loss(s, samples @ unit, y @ unit) for s, unit in enumerate(directions.T)]
+    gradients = [part[1][..., None] * unit for part, unit in zip(parts, directions.T, strict=True)]
+    return np.mean([part[0] for part in parts]), np.mean(gradients, axis=0)
+
+
+def pool_uniforms(key, steps, size):
+    words = keyed_words(key, INPUT_STREAM, 1 + len(steps), size)
+    row = np.arange(size, dtype=np.uint64)
+    lattice = [(words[c + 1, 0] + row * step) % 2**32 for c, step in enumerate(steps)]
+    return (np.array([((row << 32) + words[0]) // size, *lattice]) + 0.5) / 2**32

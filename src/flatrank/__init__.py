@@ -2,7 +2,7 @@
 
 from ._config import __version__, show_config
 from ._errors import BackendUnavailableError, TrainingWarning
-from ._losses import BumpLoss, RankLoss
+from ._losses import BumpLoss, EnergyScore, PooledRankLoss, RankLoss, Sliced, soft_rank
 from ._network import MLP
 from ._objective import Objective
 from ._optimize import minimize
@@ -11,10 +11,14 @@ __all__ = [
     "MLP",
     "BackendUnavailableError",
     "BumpLoss",
+    "EnergyScore",
     "Objective",
+    "PooledRankLoss",
     "RankLoss",
+    "Sliced",
     "TrainingWarning",
     "__version__",
     "minimize",
     "show_config",
+    "soft_rank",
 ]

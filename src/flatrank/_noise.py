@@ -1,9 +1,12 @@
-"""What users may pass as `noise=`."""
+"""The network's noise: what users may pass as `noise=`, and drawing it on a backend."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from ._backends.base import Backend, Law, Stream
 from ._validation import Array, finite_array
 
 
@@ -38,13 +41,60 @@ def as_distribution(noise: Any, dtype: str) -> Any:
     return distribution
 
 
-def as_noise_array(noise: object, dtype: str, rows: int, columns: int, draws: int | None) -> Array:
-    """noise (rows, draws, columns), checked. With one column that axis may be left out."""
+def as_noise_array(
+    noise: object, dtype: str, rows: int | None, columns: int, draws: int | None
+) -> Array:
+    """noise (rows, draws, columns), or (draws, columns) for a pool, whose rows are None.
+
+    With one column that axis may be left out.
+    """
     given = finite_array("noise", noise, dtype)
-    array = given[..., None] if given.ndim == 2 else given
-    if array.ndim != 3 or array.shape != (rows, draws or array.shape[1], columns):
+    leading = () if rows is None else (rows,)
+    array = given[0] if rows is None and given.ndim == 3 and len(given) == 1 else given
+    array = array[..., None] if array.ndim == len(leading) + 1 else array
+    if array.ndim < 2 or array.shape != (*leading, draws or array.shape[-2], columns):
+        axes = "draws, columns" if rows is None else "rows, draws, columns"
+        sizes = ", ".join(map(str, (*leading, draws or "any", columns)))
         raise ValueError(
-            f"noise must be a scipy.stats distribution or have shape (rows, draws, columns) = "
-            f"({rows}, {draws or 'any'}, {columns}), not {given.shape}"
+            f"noise must be a scipy.stats distribution or have shape ({axes}) = ({sizes}), "
+            f"not {given.shape}"
         )
     return array
+
+
+def draw_noise(backend: Backend, out: Array, distribution: Any, key: int, first_row: int) -> None:
+    """Fill out (slots, rows) with independent draws; None is the standard normal."""
+
+    def fill(target: Array, law: Law) -> None:
+        backend.fill_noise(target, law, key, Stream.INPUTS, first_row)
+
+    _fill_from(backend, out, distribution, fill)
+
+
+def draw_pool(backend: Backend, out: Array, distribution: Any, key: int) -> None:
+    """Fill out (columns, m) with evenly spread draws: independent ones bias a pooled loss."""
+
+    def fill(target: Array, law: Law) -> None:
+        backend.fill_pool(target, law, key, lattice_steps(len(out) - 1))
+
+    _fill_from(backend, out, distribution, fill)
+
+
+@cache
+def lattice_steps(count: int) -> tuple[int, ...]:
+    """2^32 / phi^c for c = 1..count, where phi^(count + 1) = phi + 1 (Roberts's sequence)."""
+    phi = 2.0
+    for _ in range(64 if count else 0):
+        phi = (1 + phi) ** (1 / (count + 1))
+    return tuple(int(2**32 / phi ** (column + 1)) for column in range(count))
+
+
+def _fill_from(
+    backend: Backend, out: Array, distribution: Any, fill: Callable[[Array, Law], None]
+) -> None:
+    if distribution is None:
+        fill(out, Law.NORMAL)
+        return
+    uniforms = backend.xp.empty(out.shape, "float64")
+    fill(uniforms, Law.UNIFORM)
+    out[:] = backend.asarray(distribution.ppf(backend.to_host(uniforms)), out.dtype)

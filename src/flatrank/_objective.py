@@ -28,6 +28,8 @@ from ._validation import (
 )
 
 DEFAULT_DRAWS = 10
+DEFAULT_POOL = 512
+MAX_POOL = 2**24
 RANK_SCALE = 10.0
 COPIED_BYTES = 2**26
 STUCK = (
@@ -52,11 +54,11 @@ class Objective:
     loss : loss, optional
         `RankLoss()` by default. A default temperature is worked out once, from this `y`.
     draws : int, optional
-        Draws for each observation; 10 by default.
+        Draws for each observation, 10 by default; or the size of a pooled loss's pool, 512.
     x : array (n,) or (n, features), optional
         Conditioning inputs.
     noise : array (n, draws, columns) or scipy.stats distribution, optional
-        Standard normal by default.
+        Standard normal by default. A pool's is stratified, or an array (draws, columns).
     rng : seed or numpy.random.Generator, optional
         Seeds the noise and the jitter.
     backend : "cpu" or "cuda", optional
@@ -87,21 +89,28 @@ class Objective:
         loss = RankLoss() if loss is None else loss
         if not isinstance(loss, Loss):
             raise TypeError(f"loss must be a flatrank loss such as RankLoss(), not {loss!r}")
+        if loss._is_pooled and x is not None:
+            raise ValueError("x needs draws for each row, so it cannot go with a pooled loss")
         if draws is not None:
-            draws = whole_number("draws", draws)
+            draws = whole_number("draws", draws, most=MAX_POOL)
         self._net, self._loss = net, loss
         kernels = select_backend(backend, threads, y, x, noise)
         with kernels.active():
             rows = self._read_rows(kernels, y, x)
-            distribution = as_distribution(noise, net.dtype.name)
+            distribution, pool = as_distribution(noise, net.dtype.name), None
             if noise is not None and distribution is None:
                 columns = net.widths[0] - (0 if rows.x is None else len(rows.x))
-                array = as_noise_array(noise, net.dtype.name, rows.y.shape[1], columns, draws)
-                rows, draws = rows._replace(noise=self._keep(kernels, array.T)), array.shape[1]
-            draws = draws or DEFAULT_DRAWS
+                count = None if loss._is_pooled else rows.y.shape[1]
+                array = as_noise_array(noise, net.dtype.name, count, columns, draws)
+                draws, kept = array.shape[-2], self._keep(kernels, array.T)
+                rows, pool = (rows, kept) if loss._is_pooled else (rows._replace(noise=kept), None)
+            least = max(term._least_pool for _, term in loss._terms())
+            draws = draws or (max(DEFAULT_POOL, least) if least else DEFAULT_DRAWS)
+            if draws < least:
+                raise ValueError(f"draws must be at least k = {least} for a pool, not {draws}")
             criterion = Criterion(loss, kernels, rows.y, draws)
         self._problem = Problem(
-            kernels, net._architecture, criterion, rows, draws, distribution, draw_key(rng)
+            kernels, net._architecture, criterion, rows, draws, distribution, draw_key(rng), pool
         )
         self._saturates = all(term._is_rank_loss for term in criterion.terms)
         self._scale = RANK_SCALE if self._saturates else 1.0

@@ -7,9 +7,12 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ._backends.base import Architecture, Backend, Law, Scalar, Stream
+from ._backends.base import Architecture, Backend, Scalar
 from ._losses.base import Comparison, Criterion, add_totals
+from ._noise import draw_noise, draw_pool
 from ._validation import Array
+
+SOFT_RANK_BYTES = 48  # what a soft rank keeps for each value and reference point
 
 
 def derive_key(key: int, index: int) -> int:
@@ -33,7 +36,7 @@ class Rows(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    inputs: Array  # (n_in, K * rows)
+    inputs: Array  # (n_in, K * rows), or (n_in, m) for a pooled loss
     observed: list[Any]
 
 
@@ -56,6 +59,7 @@ class Problem:
     draws: int
     distribution: Any  # of the noise, with a ppf; None for the standard normal
     key: int
+    pool: Array | None = None  # (columns, m): a pooled loss's noise, where the user gave it
     # Tapes are reused, since fresh pages cost about as much as the arithmetic that fills them.
     # A call pops the ones it needs, so no two calls share one.
     idle_tapes: deque[Array] = field(default_factory=deque)
@@ -94,15 +98,21 @@ class Problem:
 
     @cached_property
     def _plan(self) -> _Plan:
-        backend, widths, sample = self.backend, self.net.widths, 1024
-        entries = backend.tape_size(self.net, sample) // sample + widths[0] + 2 * widths[-1]
-        row_bytes = entries * self.draws * self.rows.y.itemsize
-        most = min(backend.chunk_rows // self.draws, backend.chunk_bytes // row_bytes)
-        chunks = -(-self.n // max(1, most))
+        backend, criterion, widths = self.backend, self.criterion, self.net.widths
+        entries = backend.tape_size(self.net, 1024) // 1024 + widths[0] + 2 * widths[-1]
+        draw_bytes = (entries + criterion.copies) * self.rows.y.itemsize
+        most = criterion.chunk_rows(self.n, self.draws)
+        if not criterion.pooled:
+            most = min(most, max(1, backend.chunk_bytes // (draw_bytes * self.draws)))
+        chunks = -(-self.n // most)
         rows = -(-self.n // chunks)
         chunks = -(-self.n // rows)
-        kept = min(chunks, max(1, backend.kept_bytes // (rows * row_bytes)))
-        return _Plan(rows, chunks, kept, backend.tape_size(self.net, rows * self.draws), {})
+        draws = self.draws if criterion.pooled else self.draws * rows
+        size = draws * draw_bytes
+        if criterion.pooled:
+            size += SOFT_RANK_BYTES * criterion.copies * (rows + draws)
+        kept = min(chunks, max(1, backend.kept_bytes // size))
+        return _Plan(rows, chunks, kept, backend.tape_size(self.net, draws), {})
 
     def _borrow_tape(self) -> Array:
         try:
@@ -117,36 +127,39 @@ class Problem:
         inputs, observed = self._plan.cache.get(index) or self._make_chunk(index)
         out = self.backend.xp.empty((self.net.widths[-1], inputs.shape[1]), self.net.dtype)
         self.backend.forward(self.net, theta, inputs, out, tape)
-        samples = out.reshape(len(out), self.draws, -1)
+        samples = out if self.criterion.pooled else out.reshape(len(out), self.draws, -1)
         return Pass(inputs, tape, self.criterion.compare(samples, observed))
 
     def _make_chunk(self, index: int) -> Chunk:
-        backend, plan = self.backend, self._plan
-        start = index * plan.rows
-        y, x, noise = self.rows.take(slice(start, start + plan.rows))
-        inputs = backend.xp.empty((self.net.widths[0], self.draws, y.shape[1]), self.net.dtype)
-        features = 0
-        if x is not None:
-            features = len(x)
-            inputs[:features] = x[:, None]
-        if noise is None:
-            self._draw_noise(inputs[features:].reshape(-1, y.shape[1]), start)
-        else:
-            inputs[features:] = noise
-        observed = self.criterion.observe(backend.asarray(y, y.dtype), self.key, start)
-        chunk = Chunk(inputs.reshape(len(inputs), -1), observed)
-        if index < plan.kept:
-            plan.cache[index] = chunk
+        start = index * self._plan.rows
+        rows = self.rows.take(slice(start, start + self._plan.rows))
+        chunk = Chunk(
+            self._pool_inputs() if self.criterion.pooled else self._row_inputs(rows, start),
+            self.criterion.observe(self.backend.asarray(rows.y, self.net.dtype), self.key, start),
+        )
+        if index < self._plan.kept:
+            self._plan.cache[index] = chunk
         return chunk
 
-    def _draw_noise(self, out: Array, first_row: int) -> None:
-        backend = self.backend
-        if self.distribution is None:
-            backend.fill_noise(out, Law.NORMAL, self.key, Stream.INPUTS, first_row)
-            return
-        uniforms = backend.xp.empty(out.shape, "float64")
-        backend.fill_noise(uniforms, Law.UNIFORM, self.key, Stream.INPUTS, first_row)
-        out[:] = backend.asarray(self.distribution.ppf(backend.to_host(uniforms)), out.dtype)
+    def _pool_inputs(self) -> Array:
+        if self.pool is not None:
+            return self.pool
+        inputs = self.backend.xp.empty((self.net.widths[0], self.draws), self.net.dtype)
+        draw_pool(self.backend, inputs, self.distribution, self.key)
+        return inputs
+
+    def _row_inputs(self, rows: Rows, start: int) -> Array:
+        count, features = rows.y.shape[1], 0
+        inputs = self.backend.xp.empty((self.net.widths[0], self.draws, count), self.net.dtype)
+        if rows.x is not None:
+            features = len(rows.x)
+            inputs[:features] = rows.x[:, None]
+        if rows.noise is None:
+            noise = inputs[features:].reshape(-1, count)
+            draw_noise(self.backend, noise, self.distribution, self.key, start)
+        else:
+            inputs[features:] = rows.noise
+        return inputs.reshape(len(inputs), -1)
 
 
 class _Plan(NamedTuple):

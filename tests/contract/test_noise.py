@@ -5,6 +5,7 @@ from scipy import stats
 import reference
 from flatrank._backends import select_backend
 from flatrank._backends.base import Law, Stream
+from flatrank._noise import lattice_steps
 
 LAWS = {
     Law.UNIFORM: stats.uniform,
@@ -31,3 +32,16 @@ def test_noise_is_the_quantile_of_philox(backend, dtype, law, first_row):
     expected = LAWS[law].ppf(reference.keyed_uniforms(key, 1, 6, 1001, first_row))
     tolerance = {"float32": 1e-6, "float64": 1e-10}[dtype]
     np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize("columns", [1, 2, 6])
+def test_a_pool_is_stratified_and_its_other_columns_a_lattice(backend, dtype, columns):
+    kernels, steps = select_backend(backend, None), lattice_steps(columns - 1)
+    with kernels.active():
+        out = kernels.xp.empty((columns, 333), dtype)
+        kernels.fill_pool(out, Law.NORMAL, 2**63 + 5, steps)
+        found = stats.norm.cdf(kernels.to_host(out))
+    expected = reference.pool_uniforms(2**63 + 5, steps, 333)
+    np.testing.assert_allclose(found, expected, rtol=0, atol={"float32": 1e-6}.get(dtype, 1e-10))
+    assert np.array_equal(np.floor(333 * expected[0]), np.arange(333))
+    assert max(stats.kstest(column, "uniform").statistic for column in found) < 0.025

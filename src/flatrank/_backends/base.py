@@ -7,6 +7,7 @@ otherwise. Sums over rows come back in float64. No method waits for a device, ex
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
@@ -72,6 +73,15 @@ class Backend(ABC):
         """Fill out (slots, rows) with noise that depends on key, stream, row and slot alone."""
 
     @abstractmethod
+    def fill_pool(self, out: Array, law: Law, key: int, steps: tuple[int, ...]) -> None:
+        """Fill out (1 + len(steps), m) with noise that is spread evenly.
+
+        With w[c, r] the 32-bit words behind `fill_noise` for Stream.INPUTS, column 0 uses the
+        words (2^32 r + w[0, r]) // m, one in each stratum, and column c the shifted lattice
+        (w[c, 0] + r steps[c - 1]) mod 2^32.
+        """
+
+    @abstractmethod
     def tape_size(self, net: Architecture, rows: int) -> int:
         """The entries of a tape, where `forward` saves what `pull_back` would recompute."""
 
@@ -112,6 +122,30 @@ class Backend(ABC):
     def rank_pull_back(
         self, samples: Array, y: Array, jitter: Array | None, sharpness: float, d_counts: Array
     ) -> Array: ...
+
+    @abstractmethod
+    def soft_ranks(
+        self, values: Array, reference: Array, sharpness: float
+    ) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
+        """mean_j LaplaceCdf(sharpness (values[s, i] - reference[s, j])), all in float64.
+
+        Also returns the pullback, from d_ranks to (d_values, d_reference).
+        """
+
+    @abstractmethod
+    def binomial_counts(self, ranks: Array, k: int) -> Array:
+        """counts[s, r] = sum_i Binomial(r; k, ranks[s, i]), all in float64."""
+
+    @abstractmethod
+    def binomial_pull_back(self, ranks: Array, d_counts: Array) -> Array: ...
+
+    @abstractmethod
+    def energy_total(self, samples: Array, y: Array, dimensions: int) -> Array:
+        """The energy scores' sum, shape (1,). Each `dimensions` slices in turn are one space."""
+
+    @abstractmethod
+    def energy_pull_back(self, samples: Array, y: Array, dimensions: int, factor: Scalar) -> Array:
+        """factor times the gradient of `energy_total`. A distance of 0 has gradient 0."""
 
     @abstractmethod
     def flatness(self, counts: Array, weight: float) -> tuple[Scalar, Array]:

@@ -54,6 +54,10 @@ class Loss(ABC):
     def _terms(self) -> tuple[tuple[float, Term], ...]:
         """The loss as a weighted sum."""
 
+    @property
+    def _is_pooled(self) -> bool:
+        return self._terms()[0][1]._least_pool > 0
+
     def __call__(
         self,
         samples: ArrayLike,
@@ -63,7 +67,10 @@ class Loss(ABC):
         backend: str | None = None,
         threads: int | None = None,
     ) -> Scalar:
-        """The loss of samples (n, K) against y (n,). `rng` seeds the jitter."""
+        """The loss of samples (n, K) against y (n,). `rng` seeds the jitter.
+
+        A pooled loss takes samples (m,). In d dimensions both arrays have a last axis of d.
+        """
         kernels = select_backend(backend, threads, samples, y)
         with kernels.active():
             call = DirectCall(self, kernels, samples, y, rng)
@@ -88,6 +95,11 @@ class Loss(ABC):
     def __add__(self, other: Loss) -> Loss:
         if not isinstance(other, Loss):
             return NotImplemented
+        if self._is_pooled != other._is_pooled:
+            raise ValueError(
+                "a pooled loss takes one pool of samples and the others take K for each row, "
+                "so they cannot be added"
+            )
         return WeightedSum(self._terms() + other._terms())
 
     def __radd__(self, other: int) -> Loss:
@@ -111,8 +123,27 @@ class Term(Loss):
     def _is_rank_loss(self) -> bool:
         return False
 
+    @property
+    def _least_pool(self) -> int:
+        """The smallest sound pool for a pooled loss; 0 for a loss with draws for each row."""
+        return 0
+
+    @property
+    def _splits_by_rows(self) -> bool:
+        """Whether the totals are a sum over the observations."""
+        return True
+
+    @property
+    def _copies(self) -> int:
+        """How many times over the loss holds the samples in memory."""
+        return 1
+
     def _terms(self) -> tuple[tuple[float, Term], ...]:
         return ((1.0, self),)
+
+    def _on_slices(self) -> Term:
+        """This loss as the mean over the leading axis, as the rank losses are already."""
+        return self
 
     @abstractmethod
     def _check_sizes(self, dimensions: int, draws: int) -> None: ...
@@ -154,6 +185,16 @@ class Criterion:
         self.backend = backend
         self.weights = [weight for weight, _ in loss._terms()]
         self.terms = [term._for_scale(scale) for _, term in loss._terms()]
+        self.pooled = loss._is_pooled
+        self.copies = sum(term._copies for term in self.terms)
+
+    def chunk_rows(self, n: int, draws: int) -> int:
+        """The most observations to compare at a time."""
+        if not all(term._splits_by_rows for term in self.terms):
+            return n
+        if self.pooled:  # each chunk sorts the pool again, which its rows should outweigh
+            return max(draws, self.backend.chunk_rows // self.copies)
+        return max(1, self.backend.chunk_rows // (draws * -(-self.copies // 8)))
 
     def observe(self, y: Array, key: int, first_row: int) -> list[Any]:
         return [term._observe(self.backend, y, key, first_row) for term in self.terms]
@@ -194,27 +235,33 @@ class DirectCall:
         given = real_array("samples", samples)
         self._dtype = "float32" if given.dtype.name == "float32" else "float64"
         self._backend, self._shape = backend, given.shape
-        self._on_device = [array for array in (samples, y) if is_device_array(array)]
+        self._on_device = is_device_array(samples) or is_device_array(y)
         finite_array("samples", given, self._dtype)
         self._y = backend.asarray(column_array("y", y, self._dtype), self._dtype)
         dimensions, rows = self._y.shape
-        self._samples = given[..., None] if given.ndim == 2 else given
-        if self._samples.ndim != 3 or self._samples.shape[::2] != (rows, dimensions):
-            wanted = f"({rows}, K)" if dimensions == 1 else f"({rows}, K, {dimensions})"
+        leading = () if loss._is_pooled else (rows,)
+        self._samples = given[..., None] if given.ndim == len(leading) + 1 else given
+        if self._samples.shape[:-2] + self._samples.shape[-1:] != (*leading, dimensions) or (
+            self._samples.ndim < 2
+        ):
+            axes = "m" if loss._is_pooled else f"{rows}, K"
+            wanted = f"({axes})" if dimensions == 1 else f"({axes}, {dimensions})"
             raise ValueError(
-                f"samples must have shape {wanted}, K draws for each row of y, not {given.shape}"
+                f"samples must have shape {wanted.replace('(m)', '(m,)')} for this loss and y, "
+                f"not {given.shape}"
             )
-        draws = self._samples.shape[1]
+        draws = self._samples.shape[-2]
         self.criterion = Criterion(loss, backend, self._y, draws)
         self._key = draw_key(rng)
-        step = max(1, backend.chunk_rows // draws)
+        step = self.criterion.chunk_rows(rows, draws)
         self._chunks = [slice(start, start + step) for start in range(0, rows, step)]
         self._first = self._compare(self._chunks[0])
 
     def _compare(self, rows: slice) -> Comparison:
-        samples = self._backend.asarray(self._samples[rows].T, self._dtype)
+        samples = self._samples if self.criterion.pooled else self._samples[rows]
         y = self._backend.asarray(self._y[:, rows], self._dtype)
-        return self.criterion.compare(samples, self.criterion.observe(y, self._key, rows.start))
+        observed = self.criterion.observe(y, self._key, rows.start)
+        return self.criterion.compare(self._backend.asarray(samples.T, self._dtype), observed)
 
     def totals(self) -> list[Array]:
         totals = self._first.totals()
@@ -223,13 +270,14 @@ class DirectCall:
         return totals
 
     def pull_back(self, d_totals: list[Array]) -> Array:
-        d_samples = self._backend.xp.empty(self._samples.shape, self._dtype)
+        d_samples = self._backend.xp.zeros(self._samples.shape, self._dtype)
         for rows in self._chunks:
-            comparison = self._compare(rows) if rows.start else self._first
-            d_samples[rows] = comparison.pull_back(d_totals).T
+            part = (self._compare(rows) if rows.start else self._first).pull_back(d_totals).T
+            if self.criterion.pooled:
+                d_samples += part
+            else:
+                d_samples[rows] = part
         return d_samples.reshape(self._shape)
 
     def deliver_value(self, value: Scalar) -> Scalar:
-        if self._on_device and self._backend.name != "cpu":
-            return value
-        return float(value)
+        return value if self._on_device and self._backend.name != "cpu" else float(value)

@@ -1,8 +1,10 @@
 """Losses that flatten the histogram of each observation's rank among its own K draws."""
 
+import sys
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,8 +18,8 @@ DEFAULT_TEMPERATURE = 0.1  # of y's robust scale
 _LARGEST_FACTOR = {4: 1e30, 8: 1e300}  # by itemsize; leaves the gradient room to stay finite
 
 
-def limit_factor(factor: float, like: Array) -> float:
-    return min(factor, _LARGEST_FACTOR[like.itemsize])
+def limit_factor(factor: float, dtype: np.dtype[Any]) -> float:
+    return min(factor, _LARGEST_FACTOR[dtype.itemsize])
 
 
 class HistogramLoss(Term):
@@ -45,8 +47,10 @@ class HistogramLoss(Term):
     def _check_sizes(self, dimensions: int, draws: int) -> None:
         name = type(self).__name__
         if dimensions != 1:
-            raise ValueError(f"{name} ranks single numbers, but y has {dimensions} columns")
-        if draws > MAX_DRAWS:
+            raise ValueError(
+                f"{name} ranks single numbers, but y has {dimensions} columns; use Sliced({name}())"
+            )
+        if draws > MAX_DRAWS and not self._least_pool:
             raise ValueError(f"{name} takes at most {MAX_DRAWS} draws a row, not {draws}")
 
     def _score(self, backend: Backend, totals: Array, weight: float) -> tuple[Scalar, Array]:
@@ -70,16 +74,41 @@ class BumpLoss(HistogramLoss):
         object.__setattr__(self, "width", positive_number("width", self.width))
 
     def _compare(self, backend: Backend, samples: Array, observed: Array) -> Comparison:
-        sharpness = limit_factor(self.sharpness, samples)
-        width = 1 / limit_factor(1 / self.width, samples)
+        sharpness = limit_factor(self.sharpness, samples.dtype)
+        width = 1 / limit_factor(1 / self.width, samples.dtype)
         return Comparison(
             partial(backend.bump_counts, samples, observed, sharpness, width),
             partial(backend.bump_pull_back, samples, observed, sharpness, width),
         )
 
 
+class TemperedLoss(HistogramLoss):
+    """A dataclass whose soft comparisons have a temperature, and jitter to match."""
+
+    temperature: float | None
+    jitter: bool
+
+    def __post_init__(self) -> None:
+        if self.temperature is not None:
+            temperature = positive_number("temperature", self.temperature)
+            object.__setattr__(self, "temperature", temperature)
+        flag("jitter", self.jitter)
+
+    def _for_scale(self, scale: Callable[[], float]) -> Term:
+        if self.temperature is not None:
+            return self
+        return self._with(temperature=max(DEFAULT_TEMPERATURE * scale(), sys.float_info.min))
+
+    def _with(self, **changes: Any) -> "TemperedLoss":
+        return type(self)(**{**vars(self), **changes})
+
+    def _sharpness(self, samples: Array) -> float:
+        assert self.temperature is not None
+        return limit_factor(1 / self.temperature, samples.dtype)
+
+
 @dataclass(frozen=True)
-class RankLoss(HistogramLoss):
+class RankLoss(TemperedLoss):
     """The unbiased soft-rank loss: a perfect generator's histogram is flat at any temperature.
 
     With p_ik = sigmoid((y_i - g_ik) / temperature + e_i), the counts are
@@ -97,17 +126,6 @@ class RankLoss(HistogramLoss):
     temperature: float | None = None
     jitter: bool = True
 
-    def __post_init__(self) -> None:
-        if self.temperature is not None:
-            temperature = positive_number("temperature", self.temperature)
-            object.__setattr__(self, "temperature", temperature)
-        flag("jitter", self.jitter)
-
-    def _for_scale(self, scale: Callable[[], float]) -> Term:
-        if self.temperature is not None:
-            return self
-        return replace(self, temperature=max(DEFAULT_TEMPERATURE * scale(), np.finfo(float).tiny))
-
     def _observe(
         self, backend: Backend, y: Array, key: int, first_row: int
     ) -> tuple[Array, Array | None]:
@@ -121,8 +139,7 @@ class RankLoss(HistogramLoss):
     def _compare(
         self, backend: Backend, samples: Array, observed: tuple[Array, Array | None]
     ) -> Comparison:
-        assert self.temperature is not None
-        sharpness = limit_factor(1 / self.temperature, samples)
+        sharpness = self._sharpness(samples)
         return Comparison(
             partial(backend.rank_counts, samples, *observed, sharpness),
             partial(backend.rank_pull_back, samples, *observed, sharpness),

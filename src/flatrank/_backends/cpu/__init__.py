@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, lru_cache
 from importlib import import_module
@@ -65,6 +66,9 @@ class CpuBackend(Backend):
     def fill_noise(self, out: Array, law: Law, key: int, stream: Stream, first_row: int) -> None:
         _kernels(out).fill_noise(law, key, stream, first_row, out, self._threads)
 
+    def fill_pool(self, out: Array, law: Law, key: int, steps: tuple[int, ...]) -> None:
+        _kernels(out).fill_pool(law, key, Stream.INPUTS, steps, out)
+
     def tape_size(self, net: Architecture, rows: int) -> int:
         return _network(instruction_set, net).tape_size(rows)
 
@@ -102,6 +106,24 @@ class CpuBackend(Backend):
         self, samples: Array, y: Array, jitter: Array | None, sharpness: float, d_counts: Array
     ) -> Array:
         return _kernels(y).rank_pull_back(samples, y, jitter, sharpness, d_counts, self._threads)
+
+    def soft_ranks(
+        self, values: Array, reference: Array, sharpness: float
+    ) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
+        soft = _kernels(values).SoftRanks(values, reference, sharpness, self._threads)
+        return soft.ranks, lambda d_ranks: soft.pull_back(d_ranks, self._threads)
+
+    def binomial_counts(self, ranks: Array, k: int) -> Array:
+        return _kernels(ranks).binomial_counts(ranks, k, self._threads)
+
+    def binomial_pull_back(self, ranks: Array, d_counts: Array) -> Array:
+        return _kernels(ranks).binomial_pull_back(ranks, d_counts, self._threads)
+
+    def energy_total(self, samples: Array, y: Array, dimensions: int) -> Array:
+        return _kernels(y).energy_total(samples, y, dimensions, self._threads)
+
+    def energy_pull_back(self, samples: Array, y: Array, dimensions: int, factor: Scalar) -> Array:
+        return _kernels(y).energy_pull_back(samples, y, dimensions, factor, self._threads)
 
     def flatness(self, counts: Array, weight: float) -> tuple[Scalar, Array]:
         return _kernels(counts).flatness(counts, weight)

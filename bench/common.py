@@ -1,0 +1,57 @@
+"""Cases, data and timing that the benchmarks share."""
+
+import statistics
+import time
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+
+@dataclass(frozen=True)
+class Case:
+    widths: tuple
+    activation: str
+    rows: int
+    draws: int
+    temperature: float = 0.1
+
+
+CASES = {
+    "tiny": Case((1, 10, 1), "tanh", 10_000, 10),
+    "paper": Case((1, 7, 13, 7, 1), "elu", 1_000, 10),
+    "mid": Case((1, 32, 32, 1), "tanh", 4_096, 16),
+    "wide": Case((8, 64, 64, 64, 1), "relu", 4_096, 16),
+}
+
+
+def mixture(n, rng):
+    """Equal parts of N(-1, 0.5) and N(-2, 0.4)."""
+    return np.where(rng.random(n) < 0.5, rng.normal(-1, 0.5, n), rng.normal(-2, 0.4, n))
+
+
+def mixture_cdf(values):
+    return (stats.norm.cdf(values, -1, 0.5) + stats.norm.cdf(values, -2, 0.4)) / 2
+
+
+def median_seconds(calls, rounds=7, seconds=0.15):
+    """Each call's median time. They take turns, so a noisy spell slows all of them alike."""
+    times = {name: [] for name in calls}
+    for _ in range(rounds):
+        for name, call in calls.items():
+            time.sleep(0.03)  # lets the last library's threads stop spinning
+            call()
+            deadline = time.perf_counter() + seconds
+            while (started := time.perf_counter()) < deadline:
+                call()
+                times[name].append(time.perf_counter() - started)
+    return {name: statistics.median(values) for name, values in times.items()}
+
+
+def print_row(*cells):
+    print("| " + " | ".join(str(cell) for cell in cells) + " |", flush=True)
+
+
+def print_header(*cells):
+    print_row(*cells)
+    print_row(*["---"] * len(cells))

@@ -1,0 +1,147 @@
+"""The same network and losses in JAX and PyTorch, in each layout that could be their fastest.
+
+Layouts: "rows" is the usual (n, K, features); "columns" puts the n observations last, which
+vectorises narrow layers better; in "broadcast" a layer with one input or output is an elementwise
+product, which compilers fuse where they would not fuse a matrix product.
+"""
+
+from itertools import pairwise
+
+LAYOUTS = ("rows", "columns", "broadcast")
+
+
+def unpack(theta, widths):
+    layers, start = [], 0
+    for n_in, n_out in pairwise(widths):
+        split = start + n_in * n_out
+        layers.append((theta[start:split].reshape(n_in, n_out), theta[split : split + n_out]))
+        start = split + n_out
+    return layers
+
+
+def arrange(noise, layout):
+    """NumPy noise (n, K, columns), as the layout wants it."""
+    return noise if layout == "rows" else noise.T.copy()
+
+
+def generate(layers, noise, activation, layout, linear):
+    """Samples (n, K) in the rows layout, else (K, n)."""
+    rows = layout == "rows"
+    hidden = noise.reshape(-1, noise.shape[-1]) if rows else noise.reshape(len(noise), -1)
+    for index, (weights, bias) in enumerate(layers):
+        if rows:
+            hidden = linear(bias, hidden, weights)
+        elif layout == "broadcast" and weights.shape[0] == 1:
+            hidden = weights.T * hidden + bias[:, None]
+        elif layout == "broadcast" and weights.shape[1] == 1:
+            hidden = (weights * hidden).sum(0)[None] + bias[:, None]
+        else:
+            hidden = linear(bias[:, None], weights.T, hidden)
+        if index < len(layers) - 1:
+            hidden = activation(hidden)
+    return hidden.reshape(noise.shape[:2] if rows else noise.shape[1:])
+
+
+def flatness(counts):
+    return ((counts / counts.sum() - 1 / len(counts)) ** 2).sum()
+
+
+def bump_loss(xp, sigmoid, samples, y, bins, layout):
+    """bins is 0..K. The sharpness is 10 and the width 0.1."""
+    if layout == "rows":
+        rank = sigmoid(10 * (y[:, None] - samples)).sum(1)
+        return flatness(xp.exp(-50 * (rank[:, None] - bins) ** 2).sum(0))
+    rank = sigmoid(10 * (y - samples)).sum(0)
+    return flatness(xp.exp(-50 * (rank - bins[:, None]) ** 2).sum(1))
+
+
+def rank_loss(xp, sigmoid, samples, y, temperature, layout):
+    """y holds its jitter already."""
+    p = sigmoid((y - (samples.T if layout == "rows" else samples)) / temperature)
+    zero = xp.zeros_like(y)[None]
+    law = zero + 1
+    for success in p:
+        law = xp.concatenate([law * (1 - success), zero]) + xp.concatenate([zero, law * success])
+    return flatness(law.sum(1))
+
+
+def jax_loss(case, loss, layout):
+    """A function of (theta, noise, y)."""
+    import jax
+    import jax.numpy as jnp
+
+    activation = jnp.tanh if case.activation == "tanh" else getattr(jax.nn, case.activation)
+
+    def value(theta, noise, y):
+        layers = unpack(theta, case.widths)
+        samples = generate(layers, noise, activation, layout, lambda c, a, b: a @ b + c)
+        if loss == "rank":
+            return rank_loss(jnp, jax.nn.sigmoid, samples, y, case.temperature, layout)
+        bins = jnp.arange(case.draws + 1, dtype=y.dtype)
+        return bump_loss(jnp, jax.nn.sigmoid, samples, y, bins, layout)
+
+    return value
+
+
+def jax_value_and_grad(case, loss, layout, theta, noise, y):
+    import jax
+
+    function = jax.jit(jax.value_and_grad(jax_loss(case, loss, layout)))
+    arguments = jax.device_put((theta, arrange(noise, layout), y))
+    return lambda: jax.block_until_ready(function(*arguments))
+
+
+def torch_value_and_grad(case, loss, layout, theta, noise, y, compiled, device="cpu"):
+    import torch
+
+    activation = getattr(torch.nn.functional, case.activation)
+    noise, y = (torch.from_numpy(array).to(device) for array in (arrange(noise, layout), y))
+    bins = torch.arange(case.draws + 1, dtype=y.dtype, device=device)
+    layers = [
+        tuple(torch.tensor(array, device=device, requires_grad=True) for array in layer)
+        for layer in unpack(theta, case.widths)
+    ]
+    leaves = [leaf for layer in layers for leaf in layer]
+
+    def value(layers, noise, y):
+        samples = generate(layers, noise, activation, layout, torch.addmm)
+        if loss == "rank":
+            return rank_loss(torch, torch.sigmoid, samples, y, case.temperature, layout)
+        return bump_loss(torch, torch.sigmoid, samples, y, bins, layout)
+
+    if compiled:
+        torch._dynamo.config.recompile_limit = 1024  # past it, dynamo falls back to eager
+        value = torch.compile(value, dynamic=False, fullgraph=True)
+
+    def call():
+        result = value(layers, noise, y)
+        gradients = torch.autograd.grad(result, leaves)
+        return result.detach(), torch.cat([part.reshape(-1) for part in gradients])
+
+    return call
+
+
+def jax_adam(case, layout, theta, y, steps, learning_rate):
+    """A whole run on BumpLoss in one `lax.scan`, drawing fresh noise at each step."""
+    import jax
+    import jax.numpy as jnp
+
+    value_and_grad = jax.value_and_grad(jax_loss(case, "bump", layout))
+    shape = (case.rows, case.draws, case.widths[0])[:: 1 if layout == "rows" else -1]
+
+    @jax.jit
+    def run(theta, y, key):
+        def step(state, count):
+            theta, mean, square = state
+            noise = jax.random.normal(jax.random.fold_in(key, count), shape, y.dtype)
+            value, gradient = value_and_grad(theta, noise, y)
+            mean = 0.9 * mean + 0.1 * gradient
+            square = 0.999 * square + 0.001 * gradient**2
+            move = mean / (1 - 0.9**count) / (jnp.sqrt(square / (1 - 0.999**count)) + 1e-8)
+            return (theta - learning_rate * move.astype(theta.dtype), mean, square), value
+
+        start = (theta, jnp.zeros_like(theta), jnp.zeros_like(theta))
+        return jax.lax.scan(step, start, jnp.arange(1, steps + 1))[1]
+
+    arguments = (*jax.device_put((theta, y)), jax.random.key(0))
+    return lambda: jax.block_until_ready(run(*arguments))
