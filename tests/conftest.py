@@ -1,8 +1,13 @@
+from functools import cache
+
 import pytest
 from hypothesis import HealthCheck, settings
 
+from emulator import machine, stand_in
+from flatrank import BackendUnavailableError
 from flatrank._backends import cpu
 from flatrank._backends.cpu import runtime
+from flatrank._cupy import load_cupy
 
 settings.register_profile(
     "seeded",
@@ -15,9 +20,39 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-@pytest.fixture(params=runtime.instruction_sets())
+@cache
+def cupy_with_a_device():
+    try:
+        return load_cupy()
+    except BackendUnavailableError:
+        return None
+
+
+def pytest_report_header():
+    return f"cuda: {'a real device' if cupy_with_a_device() else 'the emulator'}"
+
+
+@pytest.fixture
+def emulated_cupy(monkeypatch):
+    """The emulator's stand-in, which flatrank takes for CuPy for the length of the test."""
+    if not machine.has_compiler():
+        pytest.skip("the CUDA emulator needs g++ on Linux")
+    monkeypatch.setattr("flatrank._cupy._import_cupy", lambda: stand_in)
+    return stand_in
+
+
+@pytest.fixture
+def cupy(request):
+    """CuPy if there is a GPU, else the stand-in."""
+    return cupy_with_a_device() or request.getfixturevalue("emulated_cupy")
+
+
+@pytest.fixture(params=[*runtime.instruction_sets(), "cuda"])
 def backend(request, monkeypatch):
-    """A value for `backend=`, once for each build that this machine can run."""
+    """A value for `backend=`, once for each CPU build that this machine can run, and for CUDA."""
+    if request.param == "cuda":
+        request.getfixturevalue("cupy")
+        return "cuda"
     monkeypatch.setattr(cpu, "instruction_set", request.param)
     return "cpu"
 

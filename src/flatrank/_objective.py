@@ -32,6 +32,7 @@ DEFAULT_POOL = 512
 MAX_POOL = 2**24
 RANK_SCALE = 10.0
 COPIED_BYTES = 2**26
+_LARGEST = {dtype: float(np.finfo(dtype).max) for dtype in ("float32", "float64")}
 STUCK = (
     "the gradient is zero at this theta, although the loss is high: the draws are too far from y "
     "to be compared softly, so an optimiser will not move. Standardise y (subtract its median, "
@@ -155,10 +156,8 @@ class Objective:
 
     def value(self, theta: ArrayLike) -> float:
         """The value alone, which costs about half as much; `inf` where it would not be finite."""
-        problem = self._problem
-        with problem.backend.active():
-            parameters = self._usable_theta(theta)
-            value = math.inf if parameters is None else float(problem.value(parameters, self.scale))
+        point = self._usable_theta(theta)
+        value = math.inf if point is None else self._problem.host_value(point, self._scale)
         return value if math.isfinite(value) else math.inf
 
     def hessp(self, theta: ArrayLike, p: ArrayLike) -> NDArray[np.float64]:
@@ -225,22 +224,17 @@ class Objective:
         self._net._check_length(name, vector)
         return np.asarray(vector.get() if is_device_array(vector) else vector, np.float64)
 
-    def _usable_theta(self, theta: ArrayLike) -> Array | None:
-        """theta on the backend, or None if it is not finite in the network's dtype."""
-        dtype = self._problem.net.dtype
+    def _usable_theta(self, theta: ArrayLike) -> NDArray[np.float64] | None:
+        """theta on the host, or None if it is not finite in the network's dtype."""
         vector = self._host_vector("theta", real_array("theta", theta))
-        if not np.abs(vector).max() <= np.finfo(dtype).max:
-            return None
-        return self._problem.backend.asarray(vector, dtype)
+        return vector if np.abs(vector).max() <= _LARGEST[self._problem.net.dtype] else None
 
     def _evaluate(self, problem: Problem, theta: ArrayLike) -> tuple[float, NDArray[np.float64]]:
-        with problem.backend.active():
-            parameters = self._usable_theta(theta)
-            if parameters is not None:
-                value, on_backend = problem.value_and_grad(parameters, self._scale)
-                gradient = problem.backend.to_host(on_backend)
-                if math.isfinite(value := float(value)) and np.isfinite(gradient).all():
-                    return value, gradient
+        point = self._usable_theta(theta)
+        if point is not None:
+            value, gradient = problem.host_value_and_grad(point, self._scale)
+            if math.isfinite(value) and np.isfinite(gradient).all():
+                return value, gradient
         return math.inf, np.zeros(self._net.n_params)
 
     def _is_stuck(self, value: float, gradient: NDArray[np.float64]) -> bool:

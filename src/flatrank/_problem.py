@@ -7,7 +7,10 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ._backends.base import Architecture, Backend, Scalar
+import numpy as np
+from numpy.typing import NDArray
+
+from ._backends.base import Architecture, Backend, Evaluator, Scalar
 from ._losses.base import Comparison, Criterion, add_totals
 from ._noise import draw_noise, draw_pool
 from ._validation import Array
@@ -96,6 +99,20 @@ class Problem:
         self.idle_tapes.extend([run.tape for run in kept])
         return value, gradient
 
+    def host_value(self, theta: NDArray[np.float64], scale: float) -> float:
+        """`value` for an optimiser on the host, which need not make the backend active."""
+        return self._evaluators[0](lambda *point: (self.value(*point), None), theta, scale)[0]
+
+    def host_value_and_grad(
+        self, theta: NDArray[np.float64], scale: float
+    ) -> tuple[float, NDArray[np.float64]]:
+        return self._evaluators[1](self.value_and_grad, theta, scale)
+
+    @cached_property
+    def _evaluators(self) -> list[Evaluator]:
+        repeats = self._plan.chunks == 1  # its inputs are cached
+        return [self.backend.evaluator(self.net.dtype, repeats=repeats) for _ in range(2)]
+
     @cached_property
     def _plan(self) -> _Plan:
         backend, criterion, widths = self.backend, self.criterion, self.net.widths
@@ -137,9 +154,8 @@ class Problem:
             self._pool_inputs() if self.criterion.pooled else self._row_inputs(rows, start),
             self.criterion.observe(self.backend.asarray(rows.y, self.net.dtype), self.key, start),
         )
-        if index < self._plan.kept:
-            self._plan.cache[index] = chunk
-        return chunk
+        # An entry is never replaced, since a recording may point into it.
+        return self._plan.cache.setdefault(index, chunk) if index < self._plan.kept else chunk
 
     def _pool_inputs(self) -> Array:
         if self.pool is not None:

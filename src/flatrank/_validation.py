@@ -3,11 +3,14 @@
 import math
 import numbers
 from collections.abc import Collection
+from contextlib import nullcontext
 from decimal import Decimal
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
+
+from ._cupy import load_cupy
 
 Array: TypeAlias = Any  # a NumPy or a CuPy array
 Seed: TypeAlias = Any  # whatever np.random.default_rng takes
@@ -17,12 +20,19 @@ def is_device_array(value: object) -> bool:
     return not isinstance(value, np.ndarray) and hasattr(value, "__cuda_array_interface__")
 
 
+def as_cupy_array(value: object) -> Array:
+    """Any library's device array as CuPy's, in the same memory."""
+    cupy = load_cupy()
+    return value if isinstance(value, cupy.ndarray) else cupy.asarray(value)
+
+
 def real_array(name: str, value: object) -> Array:
     """value as a non-empty array of real numbers, in its own dtype and on its own device."""
     if isinstance(value, np.ma.MaskedArray):
         _refuse(name, np.ma.getmaskarray(value), "masked")
-    array: Array = value
-    if not is_device_array(value):
+    if is_device_array(value):
+        array = as_cupy_array(value)
+    else:
         try:
             array = np.asarray(value)
         except ValueError as error:
@@ -45,7 +55,9 @@ def finite_array(name: str, value: object, dtype: DTypeLike | None = None) -> Ar
         return array
     target: Any = np.dtype(dtype)
     limit = float(np.finfo(target).max)
-    if not (-limit <= float(array.min()) and float(array.max()) <= limit):
+    with array.device if is_device_array(array) else nullcontext():
+        within = -limit <= float(array.min()) and float(array.max()) <= limit
+    if not within:
         host = array.get() if is_device_array(array) else array
         _refuse(name, np.isnan(host), "NaN")
         _refuse(name, np.isinf(host), "infinite")

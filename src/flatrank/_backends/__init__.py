@@ -1,7 +1,6 @@
 """Choosing where the kernels run."""
 
-from .._errors import BackendUnavailableError
-from .._validation import Array, is_device_array, one_of, whole_number
+from .._validation import Array, as_cupy_array, is_device_array, one_of, whole_number
 from .base import Backend
 from .cpu import CpuBackend
 
@@ -12,16 +11,27 @@ def select_backend(name: str | None, threads: int | None, *arrays: object) -> Ba
     """The backend of that name, or with None the one that holds the arrays."""
     if threads is not None:
         threads = whole_number("threads", threads, most=MAX_THREADS)
+    on_device = [array for array in arrays if is_device_array(array)]
     if name is None:
-        name = "cuda" if any(map(is_device_array, arrays)) else "cpu"
+        name = "cuda" if on_device else "cpu"
     if one_of("backend", name, ("cpu", "cuda")) == "cpu":
         return CpuBackend(threads)
-    raise BackendUnavailableError("this version of flatrank has no CUDA kernels; use backend='cpu'")
+    from .cuda import CudaBackend
+
+    numbers = sorted({as_cupy_array(array).data.device_id for array in on_device})
+    if len(numbers) > 1:
+        raise ValueError(
+            f"the arrays are on different GPUs ({' and '.join(map(str, numbers))}); "
+            "copy them to one with cupy.asarray"
+        )
+    return CudaBackend(*numbers)
 
 
 def deliver(backend: Backend, result: Array, *given: object) -> Array:
     """result, on a device if any given array was, else on the host."""
     for array in given:
         if is_device_array(array):
-            return select_backend(None, None, array).asarray(result, result.dtype)
+            target = select_backend(None, None, array)
+            with target.active():
+                return target.asarray(result, result.dtype)
     return backend.to_host(result)

@@ -3,8 +3,11 @@
 Behind the seam the rows are the last axis, so that neighbouring vector lanes and GPU threads read
 neighbouring memory: network inputs are (features, rows), samples (slices, K, n), observations
 (slices, n). Arrays are C-contiguous, on the backend and in one dtype unless a method says
-otherwise. Sums over rows come back in float64. No method waits for a device, except `to_host`.
+otherwise. Sums over rows come back in float64. No method waits for a device, except `to_host`
+and an evaluator's calls.
 """
+
+from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -12,11 +15,14 @@ from contextlib import AbstractContextManager
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .._validation import Array
 
 Scalar: TypeAlias = Any  # a float, or a 0-d float64 array on a device
+# (theta, scale) -> (value, gradient or None), all on a backend
+Function: TypeAlias = Callable[[Array, float], tuple[Scalar, Array | None]]
 
 ACTIVATIONS = ("identity", "tanh", "relu", "leaky_relu", "elu", "sigmoid", "softplus", "silu")
 
@@ -50,6 +56,21 @@ class AdamSettings(NamedTuple):
     epsilon: float = 1e-8
 
 
+class Evaluator:
+    """Calls a function on the backend for an optimiser on the host, and waits for the answer."""
+
+    def __init__(self, backend: Backend, dtype: str) -> None:
+        self._backend, self._dtype = backend, dtype
+
+    def __call__(
+        self, function: Function, theta: NDArray[np.float64], scale: float
+    ) -> tuple[float, Any]:
+        backend = self._backend
+        with backend.active():
+            value, gradient = function(backend.asarray(theta, self._dtype), scale)
+            return float(value), None if gradient is None else backend.to_host(gradient)
+
+
 class Backend(ABC):
     name: str
     xp: Any  # the array module
@@ -67,6 +88,14 @@ class Backend(ABC):
 
     @abstractmethod
     def to_host(self, array: Array) -> NDArray[Any]: ...
+
+    def evaluator(self, dtype: str, *, repeats: bool) -> Evaluator:
+        """For one function, to be passed at every call.
+
+        `repeats` promises that after its first call the function runs the same kernels on the same
+        arrays, and moves nothing to or from the host, so that the backend may replay a recording.
+        """
+        return Evaluator(self, dtype)
 
     @abstractmethod
     def fill_noise(self, out: Array, law: Law, key: int, stream: Stream, first_row: int) -> None:

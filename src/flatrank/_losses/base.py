@@ -235,7 +235,7 @@ class DirectCall:
         given = real_array("samples", samples)
         self._dtype = "float32" if given.dtype.name == "float32" else "float64"
         self._backend, self._shape = backend, given.shape
-        self._on_device = is_device_array(samples) or is_device_array(y)
+        self._on_device = [array for array in (samples, y) if is_device_array(array)]
         finite_array("samples", given, self._dtype)
         self._y = backend.asarray(column_array("y", y, self._dtype), self._dtype)
         dimensions, rows = self._y.shape
@@ -280,4 +280,6 @@ class DirectCall:
         return d_samples.reshape(self._shape)
 
     def deliver_value(self, value: Scalar) -> Scalar:
-        return value if self._on_device and self._backend.name != "cpu" else float(value)
+        if not self._on_device:
+            return float(value)
+        return deliver(self._backend, self._backend.xp.asarray(value), *self._on_device)

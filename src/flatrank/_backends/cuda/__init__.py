@@ -1,0 +1,169 @@
+"""The CUDA backend: the .cu files in kernels/, compiled by NVRTC and launched through CuPy."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ..._cupy import load_cupy
+from ..._validation import Array, as_cupy_array, is_device_array
+from ..base import AdamSettings, Architecture, Backend, Evaluator, Law, Scalar, Stream
+from . import losses, network, totals
+from .launch import THREADS, Program, open_device
+from .replay import Replayer
+
+STAGED_BYTES = 2**24
+ADAM_TILE = 16 * THREADS
+
+
+def _signed(key: int) -> int:
+    """The same 64 bits as an i64."""
+    return key - 2**64 if key >= 2**63 else key
+
+
+class CudaBackend(Backend):
+    name = "cuda"
+    chunk_rows = 2**24
+    chunk_bytes = 2**29
+    kept_bytes = 2**32
+
+    def __init__(self, number: int | None = None) -> None:
+        """On the GPU of that number, or the current one."""
+        self.xp = load_cupy()
+        number = self.xp.cuda.runtime.getDevice() if number is None else number
+        self._device = open_device(self.xp, number)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CudaBackend, ()  # CuPy's arrays also unpickle on the current device
+
+    def active(self) -> AbstractContextManager[object]:
+        if self.xp.cuda.runtime.getDevice() == self._device.number:
+            return nullcontext()
+        return self.xp.cuda.Device(self._device.number)
+
+    def asarray(self, array: Array, dtype: DTypeLike, *, copy: bool = False) -> Array:
+        cupy = self.xp
+        if isinstance(array, cupy.ndarray) or is_device_array(array):
+            array = as_cupy_array(array)
+            if array.data.device_id != self._device.number:
+                raise ValueError(
+                    f"an array is on GPU {array.data.device_id}, but this work is on GPU "
+                    f"{self._device.number}; copy it there with cupy.asarray"
+                )
+            return array.astype(dtype, order="C", copy=copy)
+        if array.nbytes <= STAGED_BYTES:
+            # CuPy sends this through pinned memory without waiting, so it gets a copy of its own.
+            return cupy.asarray(np.array(array, dtype, order="C"))
+        on_device = cupy.empty(array.shape, dtype)
+        on_device.set(np.ascontiguousarray(array, dtype))
+        return on_device
+
+    def to_host(self, array: Array) -> NDArray[Any]:
+        return array.get()
+
+    def evaluator(self, dtype: str, *, repeats: bool) -> Evaluator:
+        return Replayer(self, self._device, dtype, repeats)
+
+    def _scalar(self, value: Scalar) -> Array:
+        return value if isinstance(value, self.xp.ndarray) else self.xp.full((), value, "float64")
+
+    def _kernel(self, file: str, name: str, like: Array) -> Any:
+        return self._device.kernel(Program((file,), f"float{8 * like.itemsize}"), name)
+
+    def fill_noise(self, out: Array, law: Law, key: int, stream: Stream, first_row: int) -> None:
+        kernel, (slots, rows) = self._kernel("noise", "fill_noise", out), out.shape
+        blocks = kernel.blocks(-(-slots // 4) * rows)
+        kernel(blocks, out, slots, rows, int(law), _signed(key), int(stream), first_row)
+
+    def fill_pool(self, out: Array, law: Law, key: int, steps: tuple[int, ...]) -> None:
+        kernel, size = self._kernel("noise", "fill_pool", out), out.shape[1]
+        source = (int(law), _signed(key), int(Stream.INPUTS))
+        for column, step in enumerate((0, *steps)):
+            kernel(kernel.blocks(size), out, column, size, *source, step)
+
+    def tape_size(self, net: Architecture, rows: int) -> int:
+        return 0
+
+    def forward(
+        self, net: Architecture, theta: Array, inputs: Array, out: Array, tape: Array | None
+    ) -> None:
+        network.forward(self._device, net, theta, inputs, out)
+
+    def pull_back(
+        self,
+        net: Architecture,
+        theta: Array,
+        inputs: Array,
+        d_out: Array,
+        d_inputs: Array | None,
+        tape: Array | None,
+    ) -> Array:
+        return network.pull_back(self._device, net, theta, inputs, d_out, d_inputs)
+
+    def bump_counts(self, samples: Array, y: Array, sharpness: float, width: float) -> Array:
+        return losses.compare(self._device, "bump_counts", samples, y, None, sharpness, None, width)
+
+    def bump_pull_back(
+        self, samples: Array, y: Array, sharpness: float, width: float, d_counts: Array
+    ) -> Array:
+        name = "bump_pull_back"
+        return losses.compare(self._device, name, samples, y, None, sharpness, d_counts, width)
+
+    def rank_counts(
+        self, samples: Array, y: Array, jitter: Array | None, sharpness: float
+    ) -> Array:
+        return losses.compare(self._device, "rank_counts", samples, y, jitter, sharpness, None)
+
+    def rank_pull_back(
+        self, samples: Array, y: Array, jitter: Array | None, sharpness: float, d_counts: Array
+    ) -> Array:
+        name = "rank_pull_back"
+        return losses.compare(self._device, name, samples, y, jitter, sharpness, d_counts)
+
+    def soft_ranks(
+        self, values: Array, reference: Array, sharpness: float
+    ) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
+        return losses.soft_ranks(self._device, values, reference, float(sharpness))
+
+    def binomial_counts(self, ranks: Array, k: int) -> Array:
+        return losses.binomial_counts(self._device, ranks, k)
+
+    def binomial_pull_back(self, ranks: Array, d_counts: Array) -> Array:
+        return losses.binomial_pull_back(self._device, ranks, d_counts)
+
+    def energy_total(self, samples: Array, y: Array, dimensions: int) -> Array:
+        return losses.energy(self._device, samples, y, dimensions, None)
+
+    def energy_pull_back(self, samples: Array, y: Array, dimensions: int, factor: Scalar) -> Array:
+        return losses.energy(self._device, samples, y, dimensions, self._scalar(factor))
+
+    def flatness(self, counts: Array, weight: float) -> tuple[Scalar, Array]:
+        return totals.flatness(self._device, counts, weight)
+
+    def adam_step(
+        self,
+        state: Array,
+        theta: Array,
+        gradient: Array,
+        log: Array,
+        value: Scalar,
+        step: int,
+        settings: AdamSettings,
+    ) -> None:
+        kernel, size, survey = self._kernel("parameters", "adam_step", theta), theta.size, None
+        if state.size != 4 * size or gradient.size != size or log.size < step + 2:
+            raise ValueError("adam_step: the sizes of state, gradient and log do not fit theta")
+        blocks, shared = kernel.blocks(size, ADAM_TILE), THREADS // 4
+        if blocks > 1:
+            survey = self.xp.empty(1 + blocks, "float64")
+            surveyor = self._kernel("parameters", "adam_survey", theta)
+            surveyor(blocks, gradient, size, log, survey, shared=shared)
+        rate, beta1, beta2, epsilon = map(float, settings)
+        unbiased = (rate / (1 - beta1 ** (step + 1)), 1 / (1 - beta2 ** (step + 1)))
+        arrays = (state, theta, gradient, size, log, self._scalar(value), step + 1, survey)
+        kernel(blocks, *arrays, *unbiased, beta1, beta2, epsilon, math.inf, shared=shared)

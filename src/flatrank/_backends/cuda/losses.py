@@ -1,0 +1,123 @@
+"""Launching the losses' kernels."""
+
+from collections.abc import Callable
+from functools import cache
+
+from ..._validation import Array
+from .launch import THREADS, Device, Program
+from .totals import add_partials
+
+REGISTER_DRAWS = {4: 32, 8: 20}  # by itemsize: up to here a thread has the bins in registers
+SCRATCH_BYTES = 2**28
+WARPS = THREADS // 32
+POOLED = Program(("soft_rank", "binomial"), "float64")
+BINOMIAL_TILE = 32  # rows; few, so that a small batch still fills the device
+PAIR_BYTES = 2 * THREADS * 8  # two doubles for each thread
+
+
+@cache
+def _comparisons(itemsize: int, draws: int) -> Program:
+    fixed = draws if draws <= REGISTER_DRAWS[itemsize] else 0
+    return Program(("comparisons",), f"float{8 * itemsize}", macros=(("DRAWS", fixed),))
+
+
+def compare(
+    device: Device,
+    name: str,
+    samples: Array,
+    y: Array,
+    jitter: Array | None,
+    sharpness: float,
+    d_counts: Array | None,
+    *more: float,
+) -> Array:
+    """Runs a kernel of comparisons.cu. Returns the counts, or given d_counts, d_samples."""
+    cupy, (slices, draws, rows) = device.cupy, samples.shape
+    kernel = device.kernel(_comparisons(samples.itemsize, draws), name)
+    blocks, scratch = kernel.blocks(rows, groups=slices), None
+    if draws > REGISTER_DRAWS[samples.itemsize]:
+        entries = slices * 2 * (draws + 1) * THREADS
+        blocks = min(blocks, max(1, SCRATCH_BYTES // (entries * samples.itemsize)))
+        scratch = cupy.empty(blocks * entries, samples.dtype)
+    common = (slices * blocks, samples, y, jitter, float(sharpness), draws, rows, blocks, scratch)
+    if d_counts is None:
+        partials = cupy.empty((slices, blocks * WARPS, draws + 1), "float64")
+        kernel(*common, partials, *more)
+        return add_partials(device, partials)
+    d_samples = cupy.empty(samples.shape, samples.dtype)
+    kernel(*common, d_counts, d_samples, *more)
+    return d_samples
+
+
+def energy(
+    device: Device, samples: Array, y: Array, dimensions: int, factor: Array | None
+) -> Array:
+    """The scores' sum, or given a factor, that times the sum's gradient."""
+    program = Program(("energy_score",), f"float{8 * samples.itemsize}")
+    kernel = device.kernel(program, "energy_total" if factor is None else "energy_pull_back")
+    items = samples.size // dimensions
+    blocks = kernel.blocks(items)
+    common = (blocks, samples, y, dimensions, *samples.shape[1:], items)
+    if factor is None:
+        partials = device.cupy.empty((blocks, 1), "float64")
+        kernel(*common, partials, shared=8 * WARPS)
+        return add_partials(device, partials)
+    d_samples = device.cupy.empty(samples.shape, samples.dtype)
+    kernel(*common, factor, d_samples)
+    return d_samples
+
+
+def soft_ranks(
+    device: Device, values: Array, reference: Array, sharpness: float
+) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
+    device.refuse_recording()
+    ranks, factor = device.cupy.empty(values.shape, "float64"), 0.5 * sharpness / reference.shape[1]
+    slopes = _densities(device, reference, None, values, sharpness, factor, ranks)
+
+    def pull_back(d_ranks: Array) -> tuple[Array, Array]:
+        d_reference = _densities(device, values, d_ranks, reference, sharpness, -factor, None)
+        return d_ranks * slopes, d_reference
+
+    return ranks, pull_back
+
+
+def _densities(
+    device: Device,
+    points: Array,
+    weights: Array | None,
+    values: Array,
+    sharpness: float,
+    factor: float,
+    ranks: Array | None,
+) -> Array:
+    """factor sum_l weights[s, l] exp(-sharpness |values[s, i] - points[s, l]|). Fills ranks."""
+    cupy, (slices, size) = device.cupy, points.shape
+    # CuPy sorts a vector by radix, and the rows of a matrix by the slower merging.
+    order = cupy.argsort(points[0] if slices == 1 else points, axis=-1)
+    tiles, tables, carries = -(-size // THREADS), cupy.empty((slices, 3, size), "float64"), None
+    scan = device.kernel(POOLED, "scan_tiles")
+    scan(slices * tiles, points, order, weights, size, sharpness, tables, shared=PAIR_BYTES)
+    if tiles > 1:
+        carries = cupy.empty((slices, 2, tiles), "float64")
+        scan = device.kernel(POOLED, "scan_carries")
+        scan(2 * slices, tables, size, sharpness, carries, shared=PAIR_BYTES)
+    densities, look_up = cupy.empty(values.shape, "float64"), device.kernel(POOLED, "look_up")
+    table, queries = (tables, carries, size), (values, values.shape[1], values.size)
+    look_up(look_up.blocks(values.size), *table, *queries, sharpness, factor, densities, ranks)
+    return densities
+
+
+def binomial_counts(device: Device, ranks: Array, k: int) -> Array:
+    kernel, (slices, rows) = device.kernel(POOLED, "binomial_counts"), ranks.shape
+    blocks = kernel.blocks(rows, BINOMIAL_TILE, groups=slices, shared=PAIR_BYTES)
+    partials = device.cupy.empty((slices, blocks, k + 1), "float64")
+    kernel(slices * blocks, ranks, rows, k, BINOMIAL_TILE, blocks, partials, shared=PAIR_BYTES)
+    return add_partials(device, partials)
+
+
+def binomial_pull_back(device: Device, ranks: Array, d_counts: Array) -> Array:
+    kernel, (slices, rows) = device.kernel(POOLED, "binomial_pull_back"), ranks.shape
+    k, d_ranks = d_counts.shape[1] - 1, device.cupy.empty(ranks.shape, "float64")
+    blocks = kernel.blocks(rows, groups=slices, shared=8 * k)
+    kernel(slices * blocks, ranks, rows, k, blocks, d_counts, d_ranks, shared=8 * k)
+    return d_ranks

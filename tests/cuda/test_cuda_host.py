@@ -1,0 +1,205 @@
+"""What only a pretended machine can show: missing parts, a second GPU, and every wait."""
+
+import sys
+from collections import Counter
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import flatrank as fr
+from emulator import arrays, stand_in, state
+from flatrank._backends import select_backend
+from flatrank._backends.cuda.launch import Program
+from support import assert_same_bits, mixture, run_python, small_problem
+
+NET = fr.MLP([1, 6, 1])
+
+
+def test_cupy_is_imported_only_when_cuda_is_asked_for():
+    code = """
+        import sys, flatrank as fr
+        net = fr.MLP([1, 2, 1])
+        fr.minimize(fr.Objective(net, [0.0, 0.5, 1.0]), net.init(0), steps=2)
+        fr.show_config()
+        print([name for name in sys.modules if "cupy" in name.split(".") or name.endswith(".cuda")])
+    """
+    assert run_python(code).splitlines()[-1] == "[]"
+
+
+def test_cuda_without_cupy_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    with pytest.raises(fr.BackendUnavailableError, match=r"not installed.*flatrank\[cuda13\]"):
+        NET(NET.init(0), [0.0], backend="cuda")
+
+
+def test_cuda_with_a_broken_cupy_passes_on_its_message(monkeypatch, tmp_path):
+    (tmp_path / "cupy.py").write_text("raise ImportError('libcudart.so.12 is missing')")
+    monkeypatch.delitem(sys.modules, "cupy", raising=False)
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(fr.BackendUnavailableError, match=r"libcudart.so.12 is missing.*Uninstall"):
+        NET(NET.init(0), [0.0], backend="cuda")
+
+
+def test_cuda_with_real_cupy_and_no_gpu_names_the_cause():
+    pytest.importorskip("cupy")
+    code = """
+        import flatrank as fr
+        try:
+            fr.Objective(fr.MLP([1, 1]), [0.0], backend="cuda")
+        except fr.BackendUnavailableError as error:
+            print(error)
+    """
+    message = run_python(code, CUDA_VISIBLE_DEVICES="")
+    assert "no NVIDIA driver" in message or "no device" in message
+
+
+@pytest.mark.parametrize(
+    ("status", "driver", "message"),
+    [
+        (35, 0, "no NVIDIA driver. Install one"),
+        (35, 12040, r"driver for CUDA 12.4, too old.*flatrank\[cuda12\]"),
+        (100, 13000, "no device. Check nvidia-smi, CUDA_VISIBLE_DEVICES"),
+        (3, 13000, "could not start CUDA.*'spawn'"),
+        (0, 13000, r"needs NVRTC.*libnvrtc.*flatrank\[cuda13\]"),
+    ],
+)
+def test_cuda_without_a_driver_device_or_compiler_gives_cause_and_cure(
+    monkeypatch, status, driver, message
+):
+    def count_devices():
+        if status:
+            raise state.CUDARuntimeError(status)
+        return 1
+
+    def load_nvrtc():
+        raise RuntimeError("CuPy failed to load libnvrtc.so")
+
+    class Cupy:
+        cuda = SimpleNamespace(
+            nvrtc=SimpleNamespace(getVersion=load_nvrtc),
+            runtime=SimpleNamespace(
+                CUDARuntimeError=state.CUDARuntimeError,
+                getDeviceCount=count_devices,
+                driverGetVersion=lambda: driver,
+            ),
+        )
+
+    monkeypatch.setitem(sys.modules, "cupy", Cupy)
+    with pytest.raises(fr.BackendUnavailableError, match=message):
+        fr.RankLoss()([[0.0]], [0.0], backend="cuda")
+
+
+def events_of(work):
+    before = state.events.copy()
+    work()
+    return state.events - before
+
+
+@pytest.mark.usefixtures("emulated_cupy")
+@pytest.mark.parametrize("batch_size", [None, 20])
+@pytest.mark.parametrize(
+    "loss", [fr.RankLoss(), fr.PooledRankLoss(8), fr.Sliced(fr.EnergyScore(), 2)], ids=repr
+)
+def test_cuda_adam_never_waits_between_steps(loss, batch_size):
+    def train(steps):
+        objective, theta = small_problem(60, loss=loss, draws=10, backend="cuda")
+        options = {"steps": steps, "batch_size": batch_size, "learning_rate": 1e-9}
+        fr.minimize(objective, theta, progress=False, **options)
+
+    short, long = events_of(lambda: train(2)), events_of(lambda: train(12))
+    assert long["kernels"] > short["kernels"]
+    assert long["waits"] <= short["waits"] + 2  # the last check of a run that has not moved
+
+
+@pytest.mark.usefixtures("emulated_cupy")
+def test_a_scipy_call_on_cuda_moves_only_theta_the_value_and_the_gradient():
+    objective, theta = small_problem(backend="cuda")
+    calls = [events_of(lambda: objective(theta)) for _ in range(4)]
+    assert (calls[1]["uploads"], calls[1]["waits"]) == (1, 2)
+    assert calls[3] == Counter(graphs=1, waits=1)
+
+
+def test_cuda_work_runs_on_the_arrays_device(emulated_cupy):
+    def results(y):
+        objective = fr.Objective(NET, y, rng=0)
+        trained = fr.minimize(objective, NET.init(0), steps=2).x
+        out, pullback = NET.vjp(trained, y)
+        arrays = (out, *pullback(out), fr.RankLoss()(out, y, 0), NET(trained, y, backend="cpu"))
+        assert {array.device.id for array in arrays} == {y.device.id}
+        return [*(objective(trained)[1] for _ in range(4)), *(array.get() for array in arrays)]
+
+    with emulated_cupy.cuda.Device(1):
+        elsewhere = emulated_cupy.asarray(mixture(30))
+    assert_same_bits(results(elsewhere), results(emulated_cupy.asarray(mixture(30))))
+    assert state.current.device == 0
+
+
+def test_arrays_on_different_cuda_devices_are_refused(emulated_cupy):
+    here = emulated_cupy.asarray(NET.init(0))
+    with emulated_cupy.cuda.Device(1):
+        there = emulated_cupy.asarray(mixture(30))
+    with pytest.raises(ValueError, match=r"different GPUs \(0 and 1\)"):
+        NET(here, there)
+    with pytest.raises(ValueError, match="on GPU 1, but this work is on GPU 0"):
+        fr.Objective(NET, here).resample(y=there)
+    kernel = select_backend("cuda", None)._device.kernel(
+        Program(("noise",), "float64"), "fill_noise"
+    )
+    with pytest.raises(TypeError, match="out must be on GPU 0, not GPU 1"):
+        kernel(1, there, 1, 3, 0, 0, 0, 0)
+    with emulated_cupy.cuda.Device(1), pytest.raises(RuntimeError, match="not the current device"):
+        kernel(1, here, 1, 3, 0, 0, 0, 0)
+
+
+def launch_noise(cupy, out, shared=0):
+    kernel = cupy.RawModule(code=Program(("noise",), "float64").source()).get_function("fill_noise")
+    kernel((1,), (128,), (out, 1, 3, 0, 0, 0, 0), shared_mem=shared)
+
+
+def read_while_recording(cupy, array):
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        try:
+            array.get()
+        finally:
+            stream.end_capture()
+
+
+REFUSED = {
+    "implicit conversion": lambda cupy, array: np.asarray(array),
+    "host operand": lambda cupy, array: array + np.ones(3),
+    "host argument of a function": lambda cupy, array: cupy.abs(np.ones(3)),
+    "host argument of a kernel": lambda cupy, array: launch_noise(cupy, np.ones(3)),
+    "shared memory without opting in": lambda cupy, array: launch_noise(cupy, array, 50_000),
+    "set from another dtype": lambda cupy, array: array.set(np.ones(3, "float32")),
+    "text": lambda cupy, array: cupy.asarray(np.array([None])),
+    "reading while recording": read_while_recording,
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_the_cuda_stand_in_refuses_what_cupy_refuses(cupy, name):
+    """Where there is a GPU this runs on CuPy itself, which keeps the list true."""
+    with pytest.raises((TypeError, ValueError, RuntimeError)):
+        REFUSED[name](cupy, cupy.asarray(np.ones(3)))
+
+
+def test_the_cuda_stand_in_offers_nothing_that_cupy_lacks():
+    cupy = pytest.importorskip("cupy")
+    pairs = [
+        (stand_in, cupy),
+        (stand_in.cuda, cupy.cuda),
+        (stand_in.cuda.runtime, cupy.cuda.runtime),
+        (stand_in.RawModule, cupy.RawModule),
+        (stand_in.RawKernel, cupy.RawKernel),
+        (stand_in.Stream, cupy.cuda.Stream),
+        (stand_in.Graph, cupy.cuda.Graph),
+        (arrays.Device, cupy.cuda.Device),
+        (arrays.ndarray, cupy.ndarray),
+    ]
+    imported = {"ctypes", "itertools", "contextmanager", "partial", "SimpleNamespace", "np"}
+    imported |= {"arrays", "machine", "state", "Stream", "Graph"}
+    for ours, theirs in pairs:
+        names = {name for name in vars(ours) if name[0] != "_"} - imported
+        assert [name for name in names if not hasattr(theirs, name)] == []

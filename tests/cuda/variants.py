@@ -1,0 +1,49 @@
+"""The programs that the backend can compile. Those made for a size come at their largest."""
+
+from flatrank import MLP
+from flatrank._backends.base import ACTIVATIONS
+from flatrank._backends.cuda import losses, totals
+from flatrank._backends.cuda.fusion import choose_fusion
+from flatrank._backends.cuda.launch import Program
+
+SHARED_BYTES = 227 * 1024  # an H100's, which admits the most networks
+EVERY_ACTIVATION = ACTIVATIONS[1:]
+NETWORKS = {
+    "1-10-1 tanh": ([1, 10, 1], "tanh"),
+    "1-7-13-7-1 elu": ([1, 7, 13, 7, 1], "elu"),
+    "1-32-32-1 tanh": ([1, 32, 32, 1], "tanh"),
+    "2-32-32-32-2 tanh": ([2, 32, 32, 32, 2], "tanh"),
+    "8-64-64-64-1 relu": ([8, 64, 64, 64, 1], "relu"),
+    "narrow, every activation": ([1] * 9, EVERY_ACTIVATION),
+    "broad, every activation": ([3, *[5] * 7, 3], EVERY_ACTIVATION),
+}
+
+
+def fusion_of(widths, activation, dtype):
+    return choose_fusion(MLP(widths, activation, dtype=dtype)._architecture, True, SHARED_BYTES)
+
+
+def widest_networks(dtype):
+    """For each kernel and shape of tile, the last network of a growing family that it takes."""
+    found = {}
+    for size in range(1, 200):
+        for widths, activation in (([1, size, 1], "softplus"), ([12, size, size, 3], "tanh")):
+            if fusion := fusion_of(widths, activation, dtype):
+                macros = dict(fusion.program.macros)
+                kind = (macros.get("STRIPS"), macros.get("TEAM"))
+                found[kind] = (f"{widths} {activation}", fusion)
+    return dict(found.values())
+
+
+def programs():
+    found = {"pooled": losses.POOLED}
+    for itemsize, dtype in ((4, "float32"), (8, "float64")):
+        fusions = {name: fusion_of(*network, dtype) for name, network in NETWORKS.items()}
+        own = {name: f.program for name, f in (fusions | widest_networks(dtype)).items() if f}
+        own["totals"] = totals.PROGRAMS[itemsize]
+        own["layers"] = Program(("activations", "network_layers"), dtype)
+        own |= {name: Program((name,), dtype) for name in ("noise", "energy_score", "parameters")}
+        for draws in (losses.REGISTER_DRAWS[itemsize], losses.REGISTER_DRAWS[itemsize] + 1):
+            own[f"{draws} draws"] = losses._comparisons(itemsize, draws)
+        found |= {f"{name} {dtype}": program for name, program in own.items()}
+    return found
