@@ -34,6 +34,34 @@ def mixture_cdf(values):
     return (stats.norm.cdf(values, -1, 0.5) + stats.norm.cdf(values, -2, 0.4)) / 2
 
 
+def read_csv(folder, name):
+    return np.loadtxt(folder / f"{name}.csv", delimiter=",", skiprows=1, ndmin=2)
+
+
+def split(table, seed):
+    """80% of the rows to train, the rest to test."""
+    order = np.random.default_rng(seed).permutation(len(table))
+    return np.split(table[order], [int(0.8 * len(table))])
+
+
+def best_mixture(y):
+    """scikit-learn's Gaussian mixture of 1 to 10 parts with the lowest BIC."""
+    from sklearn.mixture import GaussianMixture
+
+    rows = y.reshape(len(y), -1)
+    fits = (GaussianMixture(parts, random_state=0).fit(rows) for parts in range(1, 11))
+    return min(fits, key=lambda fit: fit.bic(rows))
+
+
+def sample_mixture(fitted, size):
+    return np.random.default_rng(0).permutation(fitted.sample(size)[0])
+
+
+def timed(function, *arguments, **keywords):
+    started = time.perf_counter()
+    return function(*arguments, **keywords), time.perf_counter() - started
+
+
 def median_seconds(calls, rounds=7, seconds=0.15):
     """Each call's median time. They take turns, so a noisy spell slows all of them alike."""
     times = {name: [] for name in calls}

@@ -18,11 +18,11 @@ def fit_and_sample(y, rng):
     weights[:] = rng.uniform(2, 8, 16)
     bias[:] = -weights[0] * stats.norm.ppf((np.arange(16) + 0.5) / 16)
     output_weights[:] = 0.1
-    # Each observation stands 20 times, so that the frozen noise is too plentiful to overfit.
-    repeated = np.tile((y - centre) / spread, 20)
-    objective = fr.Objective(net, repeated, fr.RankLoss(0.05), draws=20, rng=rng)
-    options = {"maxiter": 200, "gtol": 1e-7}
-    result = optimize.minimize(objective, theta, jac=True, method="BFGS", options=options)
+    loss = fr.PooledRankLoss(k=256, temperature=0.03)
+    objective = fr.Objective(net, (y - centre) / spread, loss, draws=4096, rng=rng)
+    objective.scale = 1000  # a histogram of 257 bins has small values
+    options = {"maxiter": 200}
+    result = optimize.minimize(objective, theta, jac=True, method="L-BFGS-B", options=options)
     return centre + spread * net(result.x, rng.standard_normal(100_000))[:, 0]
 
 

@@ -41,6 +41,12 @@ ENTRIES = {
     "objective-noise": ("noise", PAIRS, lambda a: objective(x=Y, noise=a)(THETA)),
     "resample-y": ("y", Y, lambda a: resampled(y=a)),
     "resample-x": ("x", Y, lambda a: resampled(x=a)),
+    "soft_rank-values": ("values", Y, lambda a: fr.soft_rank.vjp(a, Y, 1)[1](Y)),
+    "soft_rank-reference": ("reference", Y, lambda a: [fr.soft_rank(Y, a, 1)]),
+    "pooled-samples": ("samples", Y, lambda a: fr.PooledRankLoss().value_and_grad(a, Y, 0)),
+    "sliced-y": ("y", PAIRS, lambda a: [fr.Sliced(fr.PooledRankLoss())(PAIRS, a, 0)]),
+    "fit": ("y", PAIRS, lambda a: [fr.fit(a, rng=0, steps=1).sample(5, rng=0)]),
+    "check": ("y", Y, lambda a: [fr.fit(Y, rng=0, steps=1).check(a, rng=0).counts]),
     "hessp": ("p", BITS, lambda a: [objective().hessp(THETA, a)]),
     "minimize": ("theta", BITS, lambda a: [fr.minimize(objective(), a, steps=2).x]),
 }
@@ -128,6 +134,10 @@ FAULTS = {
 @pytest.mark.parametrize("entry", ENTRIES)
 def test_a_bad_array_is_named_with_its_fault(entry, fault):
     (name, clean, call), (spoil, cause) = ENTRIES[entry], FAULTS[fault]
+    if entry == "soft_rank-values" and fault in ("scalar", "too many axes"):
+        name = "d_ranks"  # values may have any shape, which d_ranks must then have
+    if entry == "soft_rank-reference" and fault == "too many axes":
+        spoil = lambda a: np.outer(a, a)  # noqa: E731
     bad = spoil(clean)
     with pytest.raises((ValueError, TypeError), match=rf"^{name} .*{cause}"):
         call(bad)
@@ -160,6 +170,16 @@ ERRORS = [
     (lambda: -1 * fr.BumpLoss(), "weight must be 0 or more"),
     (lambda: fr.RankLoss()(PAIRS, Y[1:]), r"samples must have shape \(6, K\)"),
     (lambda: fr.RankLoss()(np.ones((7, 3, 2)), PAIRS), "y has 2 columns"),
+    (lambda: fr.PooledRankLoss(0), "k must be a whole number from 1 to 1024"),
+    (lambda: fr.PooledRankLoss(temperature=0), "temperature must be a finite number"),
+    (lambda: fr.PooledRankLoss()(PAIRS, Y), r"samples must have shape \(m,\)"),
+    (lambda: fr.PooledRankLoss() + fr.EnergyScore(), "cannot be added"),
+    (lambda: fr.EnergyScore()(Y[:, None], Y), "from 2 to 4096 draws"),
+    (lambda: fr.Sliced(fr.RankLoss(), 0), "slices must be"),
+    (lambda: fr.Sliced(fr.Sliced(fr.RankLoss())), "sliced already"),
+    (lambda: fr.soft_rank(Y, Y, None), "temperature must be a finite"),
+    (lambda: objective(loss=fr.PooledRankLoss(), draws=63), "at least k = 64"),
+    (lambda: objective(loss=fr.PooledRankLoss(), x=Y), "cannot go with a pooled loss"),
     (lambda: fr.Objective([1, 2, 1], Y), "net must be"),
     (lambda: objective(loss=fr.RankLoss), "loss must be a flatrank loss"),
     *[(lambda k=k: objective(draws=k), "draws must be a whole number") for k in (0, 2.5, True)],

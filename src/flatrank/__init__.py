@@ -3,6 +3,7 @@
 from ._config import __version__, show_config
 from ._errors import BackendUnavailableError, TrainingWarning
 from ._losses import BumpLoss, EnergyScore, PooledRankLoss, RankLoss, Sliced, soft_rank
+from ._models import Model, fit, load
 from ._network import MLP
 from ._objective import Objective
 from ._optimize import minimize
@@ -12,12 +13,15 @@ __all__ = [
     "BackendUnavailableError",
     "BumpLoss",
     "EnergyScore",
+    "Model",
     "Objective",
     "PooledRankLoss",
     "RankLoss",
     "Sliced",
     "TrainingWarning",
     "__version__",
+    "fit",
+    "load",
     "minimize",
     "show_config",
     "soft_rank",

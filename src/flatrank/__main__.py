@@ -27,11 +27,9 @@ def main() -> None:
     fr.show_config()
     print(f"\nLearning N(-1, 0.5) + N(-2, 0.4) from {OBSERVATIONS:,} observations")
     started = time.perf_counter()
-    net = fr.MLP([1, 10, 1], dtype="float32")
-    objective = fr.Objective(net, y, rng=rng)
-    result = fr.minimize(objective, net.init(rng), steps=2000, learning_rate=1e-2)
+    model = fr.fit(y, rng=rng)
     print(f"trained in {time.perf_counter() - started:.2f} s")
-    draws = net(result.x, rng.standard_normal(100_000))[:, 0]
+    draws = model.sample(100_000, rng=rng)
     print(f"KS distance to the truth: {stats.kstest(draws, true_cdf).statistic:.4f}")
     print(f"(the observations' own:   {stats.kstest(y, true_cdf).statistic:.4f})")
 

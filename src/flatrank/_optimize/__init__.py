@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 
 from .._errors import TrainingWarning
 from .._objective import STUCK, Objective
-from .._validation import flag, one_of, positive_number, whole_number
+from .._validation import one_of, positive_number, whole_number
 from .adam import minimize_by_adam
 from .blas import single_threaded_blas
-from .monitor import Callback, Monitor, Status
+from .monitor import Callback, Monitor, Status, check_reporting
 from .scipy_methods import METHODS, minimize_by_scipy
 
 if TYPE_CHECKING:
@@ -76,10 +76,7 @@ def minimize(
             raise ValueError(f"batch_size needs method='adam': {method} works on all the rows")
     if options and method == "adam":
         raise ValueError("options are for SciPy's methods, not for method='adam'")
-    if callback is not None and not callable(callback):
-        raise TypeError(f"callback must be callable, not {callback!r}")
-    if progress is not None:
-        flag("progress", progress)
+    check_reporting(callback, progress)
 
     with single_threaded_blas(), Monitor(steps, callback, progress) as monitor:
         if method == "adam":

@@ -24,12 +24,15 @@ def run_adam(
     backend: Backend,
     dtype: str,
     start: NDArray[np.float64],
+    plan: Callable[[int, Array], AdamSettings | None],
     value_and_grad: Callable[[int, Array], tuple[Scalar, Array]],
-    settings: Callable[[int], AdamSettings],
     steps: int,
     monitor: Monitor,
 ) -> OptimizeResult:
-    """Follow value_and_grad(step, theta). Nothing here waits for a device until the end."""
+    """Follow value_and_grad(step, theta), until plan(step, theta) gives None or the steps run out.
+
+    Nothing here waits for a device until the end.
+    """
     state = backend.asarray(np.stack([start, 0 * start, 0 * start, start]), "float64")
     theta = backend.asarray(start, dtype, copy=True)
     log = backend.asarray(np.full(steps + 1, math.inf), "float64")
@@ -44,8 +47,10 @@ def run_adam(
 
     try:
         for step in range(steps):
+            if (settings := plan(step, theta)) is None:
+                break
             value, gradient = value_and_grad(step, theta)
-            backend.adam_step(state, theta, gradient, log, value, step, settings(step))
+            backend.adam_step(state, theta, gradient, log, value, step, settings)
             done += 1
             monitor.report(value, so_far)
     except StopIteration:
@@ -101,14 +106,14 @@ def minimize_by_adam(
             first.append(pair)
         return pair
 
-    def settings(step: int) -> AdamSettings:
+    def plan(step: int, _theta: Array) -> AdamSettings:
         if not callable(learning_rate):
             return AdamSettings(learning_rate)
         return AdamSettings(finite_number(f"learning_rate({step})", learning_rate(step)))
 
     with backend.active():
         dtype = objective.net.dtype.name
-        result = run_adam(backend, dtype, start, value_and_grad, settings, steps, monitor)
+        result = run_adam(backend, dtype, start, plan, value_and_grad, steps, monitor)
         if result.status == Status.FINISHED:
             try:
                 result["fun"] = objective.value(result.x)

@@ -9,6 +9,7 @@ from enum import IntEnum
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from .._backends.base import Scalar
+from .._validation import flag
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
@@ -38,6 +39,13 @@ _MESSAGES = {
         "Lower the learning rate, or start from smaller parameters"
     ),
 }
+
+
+def check_reporting(callback: object, progress: object) -> None:
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be callable, not {callback!r}")
+    if progress is not None:
+        flag("progress", progress)
 
 
 def make_result(**entries: Any) -> OptimizeResult:

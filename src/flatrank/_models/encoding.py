@@ -1,0 +1,120 @@
+"""The map between a table in the user's units and the space in which the network works."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._scale import robust_scale
+from .column import Column, fit_column
+from .warp import Floats
+
+FARTHEST = 1e6  # ranks do not see how far out an outlier is, and float32 must hold it
+SAMPLE_ROWS = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """y (d, n) -> t (f, n), a row for each free column -> latent = whitening (t - centre).
+
+    A column that is not free is offsets[j] + relations[j] @ y[free].
+    """
+
+    columns: tuple[Column, ...]
+    free: tuple[int, ...]
+    relations: Floats  # (d, f)
+    offsets: Floats  # (d,)
+    centre: Floats  # (f,)
+    whitening: Floats  # (f, f), symmetric
+
+    def encode(self, y: Floats, rng: np.random.Generator) -> Floats:
+        return _encode(self.columns, self.free, y, rng)
+
+    def decode(self, t: Floats) -> Floats:
+        y = np.empty((len(self.columns), t.shape[1]))
+        free = list(self.free)
+        for row, index in enumerate(free):
+            y[index] = self.columns[index].decode(t[row])
+        for index in set(range(len(y))) - set(free):
+            implied = self.offsets[index] + self.relations[index] @ y[free]
+            y[index] = self.columns[index].restrict(implied)
+        return y
+
+    def whiten(self, t: Floats) -> Floats:
+        return self.whitening @ (t - self.centre[:, None])
+
+    def unwhiten(self, latent: Floats) -> Floats:
+        return np.linalg.inv(self.whitening) @ latent + self.centre[:, None]
+
+
+def _encode(
+    columns: Sequence[Column], free: Sequence[int], y: Floats, rng: np.random.Generator
+) -> Floats:
+    t = np.empty((len(free), y.shape[1]))
+    for row, index in enumerate(free):
+        np.clip(columns[index].encode(y[index], rng), -FARTHEST, FARTHEST, out=t[row])
+    return t
+
+
+def some_rows(columns: Floats, rng: np.random.Generator, most: int = SAMPLE_ROWS) -> Floats:
+    n = columns.shape[1]
+    return columns if n <= most else columns[:, rng.choice(n, most, replace=False)]
+
+
+def without_outliers(columns: Floats) -> Floats:
+    """Without the rows that lie several times further out than nearly all the others."""
+    distances = np.abs(columns - np.median(columns, axis=1, keepdims=True)).max(axis=0)
+    nearly_all = max(0, min(int(0.99 * len(distances)), len(distances) - 2))
+    return columns[:, distances <= 5 * np.partition(distances, nearly_all)[nearly_all]]
+
+
+def fit_encoding(
+    y: Floats,
+    bounds: Sequence[tuple[float, float]],
+    rounded: Sequence[bool | None],
+    rng: np.random.Generator,
+    *,
+    keep_all: bool,
+) -> tuple[Encoding, Floats]:
+    """The encoding and t. With keep_all, every column is free."""
+    columns = tuple(fit_column(*column, rng) for column in zip(y, bounds, rounded, strict=True))
+    free, relations, offsets = tuple(range(len(y))), np.zeros((len(y), len(y))), np.zeros(len(y))
+    if len(y) > 1 and not keep_all:
+        free, relations, offsets = _find_relations(y, rng)
+    t = _encode(columns, free, y, rng)
+    bulk = without_outliers(some_rows(t, rng))
+    covariance = np.atleast_2d(np.cov(bulk, ddof=0))
+    if bulk.shape[1] < 5 * len(t):  # too few rows to trust the correlations
+        covariance = np.diag(np.diag(covariance))
+    values, vectors = np.linalg.eigh(covariance)
+    whitening = (vectors / np.sqrt(values.clip(1e-10 * values[-1] or 1))) @ vectors.T
+    return Encoding(columns, free, relations, offsets, bulk.mean(axis=1), whitening), t
+
+
+def _find_relations(y: Floats, rng: np.random.Generator) -> tuple[tuple[int, ...], Floats, Floats]:
+    """Which columns are constant or, to rounding error, affine in the free ones before them."""
+    sample = some_rows(y, rng, 2000)
+    centres = np.median(sample, axis=1)
+    scales = np.array([robust_scale(np, column[None]) for column in sample])
+    scaled = np.vstack([(sample - centres[:, None]) / scales[:, None], np.ones(sample.shape[1])])
+    scaled /= np.abs(scaled).max(axis=0)  # so that no outlier dominates
+    relations, offsets = np.zeros((len(y), len(y))), np.zeros(len(y))
+    free: list[int] = []
+    for index, column in enumerate(y):
+        if column.min() == column.max():
+            offsets[index] = column[0]
+            continue
+        if free and sample.shape[1] > len(free) + 3:
+            solution = np.linalg.lstsq(scaled[[*free, -1]].T, scaled[index])[0]
+            if np.abs(solution @ scaled[[*free, -1]] - scaled[index]).max() < 1e-5:
+                slopes = solution[:-1] * scales[index] / scales[free]
+                offset = centres[index] + solution[-1] * scales[index] - slopes @ centres[free]
+                rounding = 1e-5 * scales[index] + 1e-12 * (np.abs(slopes) @ np.abs(y[free]))
+                if (np.abs(offset + slopes @ y[free] - column) <= rounding).all():
+                    relations[index, free], offsets[index] = slopes, offset
+                    continue
+        free.append(index)
+    free = free or [0]
+    return tuple(free), relations[:, free], offsets

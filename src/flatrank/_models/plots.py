@@ -1,0 +1,114 @@
+"""Pictures of a fit. The only module that imports Matplotlib."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .diagnostics import RankCheck
+from .encoding import Encoding
+from .table import Layout
+from .warp import Floats
+
+try:
+    from matplotlib import pyplot
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+except ImportError as error:
+    raise ImportError("plots need Matplotlib: install flatrank's `plot` extra") from error
+
+DATA, MODEL, BAND = "#9aa5b1", "#c2410c", "#2563eb"
+SHOWN_POINTS = 2000
+
+
+def plot_model(
+    layout: Layout,
+    encoding: Encoding,
+    observed: Floats,
+    draws: Floats,
+    check: RankCheck,
+    history: Floats,
+) -> Figure:
+    figure, ((fit, qq), (ranks, loss)) = pyplot.subplots(2, 2, figsize=(9, 6), layout="constrained")
+    if layout.dimensions == 1:
+        _draw_histograms(fit, observed[0], draws[0], encoding.columns[0].rounded)
+    else:
+        _draw_scatter(fit, observed, draws)
+        fit.set_ylabel(layout.label(1), parse_math=False)
+    fit.set_xlabel(layout.label(0), parse_math=False)
+    _draw_qq(qq, layout, observed, draws)
+    draw_ranks(ranks, check)
+    draw_loss(loss, history)
+    return figure
+
+
+def _bulk_range(values: Floats) -> tuple[float, float]:
+    """The values' range, but for a heavy tail or outliers."""
+    low, high = np.quantile(values, [0.05, 0.95])
+    reach = (high - low) or np.ptp(values) or max(1, abs(low))
+    low, high = max(values.min(), low - reach / 2), min(values.max(), high + reach / 2)
+    return low - 0.08 * reach, high + 0.08 * reach
+
+
+def _draw_histograms(axes: Axes, observed: Floats, draws: Floats, whole: bool) -> None:
+    low, high = _bulk_range(observed)
+    bins = int(np.clip(2 * np.sqrt(len(observed)), 10, 80))
+    edges = np.linspace(low, high, bins + 1)
+    if whole and high - low < 1e6:
+        step = np.ceil((high - low) / bins)
+        edges = np.arange(np.floor(low) - 0.5, high + step, step)
+    data, model = (np.histogram(v, edges)[0] / len(v) / np.diff(edges) for v in (observed, draws))
+    axes.stairs(data, edges, fill=True, color=DATA, label="data")
+    axes.stairs(model, edges, color=MODEL, linewidth=1.8, label="model")
+    axes.set(title="Fit against data", ylabel="density")
+    axes.legend(frameon=False)
+
+
+def _draw_scatter(axes: Axes, observed: Floats, draws: Floats) -> None:
+    shown = observed[:2, :: 1 + observed.shape[1] // SHOWN_POINTS]
+    axes.plot(*draws[:2, :SHOWN_POINTS], ".", color=MODEL, markersize=2, alpha=0.5, label="model")
+    axes.plot(*shown, ".", color="#334155", markersize=3, alpha=0.7, label="data")
+    axes.set(title="Fit against data", xlim=_bulk_range(shown[0]), ylim=_bulk_range(shown[1]))
+    axes.legend(frameon=False, markerscale=3)
+
+
+def _draw_qq(axes: Axes, layout: Layout, observed: Floats, draws: Floats) -> None:
+    count = min(observed.shape[1], 200)
+    levels = (np.arange(count) + 0.5) / count
+    lines = []
+    for data, model in zip(observed, draws, strict=True):
+        pair = np.array([np.quantile(model, levels), np.quantile(data, levels)])
+        if layout.dimensions > 1:
+            pair = (pair - np.median(pair[1])) / (pair[1].std() or 1)
+        lines += axes.plot(*pair, ".", markersize=4, color=MODEL if len(draws) == 1 else None)
+    middle = float(np.median(pair))
+    axes.axline((middle, middle), slope=1, color=DATA, zorder=0)
+    units = "" if layout.dimensions == 1 else ", standardised"
+    axes.set(title="Q-Q", xlabel=f"model's quantiles{units}", ylabel=f"data's quantiles{units}")
+    if 1 < layout.dimensions <= 10:
+        legend = axes.legend(lines, ["name"] * len(lines), frameon=False, fontsize="small")
+        for index, text in enumerate(legend.get_texts()):
+            text.set(text=layout.label(index), parse_math=False)
+
+
+def draw_ranks(axes: Axes, check: RankCheck) -> None:
+    histograms = np.atleast_2d(check.counts)
+    worst = histograms[histograms.var(axis=1).argmax()]
+    axes.bar(np.arange(len(worst)), worst, color=DATA)
+    axes.axhspan(*check.band, color=BAND, alpha=0.12, linewidth=0, label="95% band")
+    axes.axhline(worst.mean(), color=BAND, linewidth=1)
+    which = "" if len(histograms) == 1 else f", least flat of {len(histograms)}"
+    axes.set(
+        title=f"Ranks{which} (p = {check.pvalue:.2g})",
+        xlabel=f"rank among {len(worst) - 1} draws",
+        ylabel="observations",
+        ylim=(0, 1.25 * max(worst.max(), check.band[1])),
+    )
+    axes.locator_params("x", integer=True)
+    axes.legend(frameon=False, loc="upper right")
+
+
+def draw_loss(axes: Axes, history: Floats) -> None:
+    axes.plot(np.arange(1, len(history) + 1), history, color=MODEL, linewidth=0.8)
+    if len(history) and 0 < 10 * history.min() < history.max():
+        axes.set_yscale("log")
+    axes.set(title="Training", xlabel="step", ylabel="loss")
