@@ -3,6 +3,7 @@
 
 #define __global__
 #define __device__
+#define __constant__ static
 #define __forceinline__ inline
 #define __launch_bounds__(threads, blocks)
 
@@ -41,6 +42,7 @@ inline double lgamma(double x) { int sign; return __builtin_lgamma_r(x, &sign); 
 inline float fmin(float x, float y) { return __builtin_fminf(x, y); }
 inline double fmin(double x, double y) { return __builtin_fmin(x, y); }
 inline float exp2f(float x) { return x < -126 ? 0 : __builtin_exp2f(x); }  // CuPy flushes subnormals
+inline float fmaf(float x, float y, float z) { return (double)x * y + z; }
 inline float __fdividef(float x, float y) { return x / y; }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }

@@ -7,13 +7,15 @@ enum { IDENTITY, TANH, RELU, LEAKY_RELU, ELU, SIGMOID, SOFTPLUS, SILU };
 DEVICE double hyperbolic_tangent(double x) { return tanh(x); }
 DEVICE float hyperbolic_tangent(float x) {
     float square = x * x, series = x * ((square * (2.0f / 15) - 1.0f / 3) * square + 1);
-    float ratio = 1 - 2 * reciprocal(exponential(x, 2) + 1);
+    float ratio = fmaf(-2, reciprocal(exponential(x, 2) + 1), 1);
     return square < 0.0225f ? series : ratio;
 }
 
-DEVICE double expm1_nonpositive(double x) { return expm1(x); }
-DEVICE float expm1_nonpositive(float x) {
-    float series = x * (((x * (1.0f / 24) + 1.0f / 6) * x + 0.5f) * x + 1);
+// x above 0, and exp(x) - 1 below
+DEVICE double elu(double x) { return x > 0 ? x : expm1(x); }
+DEVICE float elu(float x) {
+    float below = fmin(x, 0.0f);
+    float series = x * (((below * (1.0f / 24) + 1.0f / 6) * below + 0.5f) * below + 1);
     float difference = exponential(x) - 1;
     return x > -0.1f ? series : difference;
 }
@@ -31,10 +33,7 @@ DEVICE real activate(int activation, real x, real& saved) {
     if (activation == LEAKY_RELU) saved = x < 0 ? x * (real)0.01 : x;
     if (activation == SIGMOID) saved = sigmoids(x).p;
     if (activation == SOFTPLUS) saved = (x < 0 ? 0 : x) + log1p(exponential(fabs(x), -1));
-    if (activation == ELU) {
-        real below = expm1_nonpositive(x);
-        saved = x > 0 ? x : below;
-    }
+    if (activation == ELU) saved = elu(x);
     return saved;
 }
 
@@ -44,7 +43,7 @@ DEVICE real times_slope(int activation, real d, real saved) {
     if (activation == LEAKY_RELU) return saved > 0 ? d : d * (real)0.01;
     if (activation == ELU) return d * fmin(saved, (real)0) + d;
     if (activation == SIGMOID) return d * saved * (1 - saved);
-    if (activation == SOFTPLUS) return -d * expm1_nonpositive(-saved);
+    if (activation == SOFTPLUS) return -d * elu(-saved);
     if (activation == SILU) return d * saved;
     return d;
 }

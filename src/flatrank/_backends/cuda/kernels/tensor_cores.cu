@@ -32,12 +32,15 @@ struct Operand<N, double> {
     DEVICE void set(int index, double value) { whole[index] = value; }
 };
 
+// Not a literal: the assembler would then feed the unmasked values, and copy them into place for it.
+__constant__ unsigned tf32_bits = 0xFFFFE000u;
+
 // TF32 has 11 significant bits, so a float32 goes in as two terms (Ootomo and Yokota 2022).
 template <int N>
 struct Operand<N, float> {
     float high[N], low[N];
     DEVICE void set(int index, float value) {
-        high[index] = __uint_as_float(__float_as_uint(value) & 0xFFFFE000u);
+        high[index] = __uint_as_float(__float_as_uint(value) & tf32_bits);
         low[index] = value - high[index];
     }
 };
