@@ -29,6 +29,8 @@ PEERS = ("jax.jit", "PyTorch", "torch.compile")
 ADAM_STEPS = 200
 TF32_TOLERANCE = 2e-2  # its products have 11 significant bits
 
+note = partial(print, file=sys.stderr, flush=True)
+
 
 def problem_of(name, rows):
     case = replace(CASES[name], rows=rows)
@@ -46,9 +48,12 @@ def time_flatrank(cell):
     if job == "adam":
         objective = fr.Objective(net, y, fr.BumpLoss(), case.draws, rng=0, backend="cuda")
         options = {"steps": ADAM_STEPS, "learning_rate": ADAM_RATE, "progress": False}
-        return time_call(partial(fr.minimize, objective, theta, **options)) / ADAM_STEPS, None
-    objective = make_objective(case, job, net, y, noise, backend="cuda")
-    return time_call(partial(objective, theta)), objective(theta)
+        seconds = time_call(partial(fr.minimize, objective, theta, **options)) / ADAM_STEPS
+    else:
+        objective = make_objective(case, job, net, y, noise, backend="cuda")
+        seconds = time_call(partial(objective, theta))
+    note("flatrank", *cell, f"{1e3 * seconds:.3g} ms")
+    return seconds, None if job == "adam" else objective(theta)
 
 
 def time_layouts(label, prepare, expected, steps=1):
@@ -61,7 +66,7 @@ def time_layouts(label, prepare, expected, steps=1):
         except (RuntimeError, ValueError) as error:
             if "out of memory" not in str(error).lower():
                 raise
-            print(*label, layout, "out of memory", file=sys.stderr, flush=True)
+            note(*label, layout, "out of memory")
             continue
         errors = [
             np.linalg.norm(np.asarray(their.cpu() if hasattr(their, "cpu") else their) - our)
@@ -72,7 +77,7 @@ def time_layouts(label, prepare, expected, steps=1):
             raise RuntimeError(f"{label}, {layout}: the results differ from flatrank's by {errors}")
         seconds.append(time_call(call) / steps)
         details = (f"{1e3 * seconds[-1]:.3g} ms", *(f"{error:.0e}" for error in errors))
-        print(*label, layout, *details, file=sys.stderr, flush=True)
+        note(*label, layout, *details)
         del call, results
     return min(seconds, default=None)
 
