@@ -57,6 +57,15 @@ def sample_mixture(fitted, size):
     return np.random.default_rng(0).permutation(fitted.sample(size)[0])
 
 
+def crps_and_coverage(draws, observed):
+    """The mean fair CRPS of draws (n, K), and the share of rows in their central 90%."""
+    count = draws.shape[1]
+    spread = np.sort(draws) @ (2 * np.arange(count) - count + 1) / (count * (count - 1))
+    low, high = np.quantile(draws, [0.05, 0.95], axis=1)
+    crps = np.abs(draws - observed[:, None]).mean() - spread.mean()
+    return crps, np.mean((low <= observed) & (observed <= high))
+
+
 def timed(function, *arguments, **keywords):
     started = time.perf_counter()
     return function(*arguments, **keywords), time.perf_counter() - started

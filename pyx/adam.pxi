@@ -22,8 +22,10 @@ def adam_step(cnp.ndarray state not None, cnp.ndarray theta, cnp.ndarray gradien
     if value < losses[0]:
         losses[0] = value
         memcpy(best, position, size * sizeof(double))
-    for j in range(size):
+    for j in range(size):  # in loops of few arrays each, which the compiler vectorises
         mean[j] = beta1 * mean[j] + (1 - beta1) * slope[j]
         square[j] = beta2 * square[j] + (1 - beta2) * slope[j] * slope[j]
+    for j in range(size):
         position[j] -= rate * mean[j] / (sqrt(square[j] * unbias) + epsilon)
+    for j in range(size):
         rounded[j] = <real>position[j]

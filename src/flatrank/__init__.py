@@ -3,7 +3,7 @@
 from ._config import __version__, show_config
 from ._errors import BackendUnavailableError, TrainingWarning
 from ._losses import BumpLoss, EnergyScore, PooledRankLoss, RankLoss, Sliced, soft_rank
-from ._models import Model, fit, load
+from ._models import Forecaster, Model, fit, fit_forecaster, load
 from ._network import MLP
 from ._objective import Objective
 from ._optimize import minimize
@@ -13,6 +13,7 @@ __all__ = [
     "BackendUnavailableError",
     "BumpLoss",
     "EnergyScore",
+    "Forecaster",
     "Model",
     "Objective",
     "PooledRankLoss",
@@ -21,6 +22,7 @@ __all__ = [
     "TrainingWarning",
     "__version__",
     "fit",
+    "fit_forecaster",
     "load",
     "minimize",
     "show_config",

@@ -56,10 +56,10 @@ def test_names_are_saved_as_typed(tmp_path):
 
 @pytest.mark.parametrize("file", sorted(SAVED.glob("*.flatrank")), ids=lambda file: file.stem)
 def test_files_of_every_format_version_still_open(file):
-    """Each has a JSON file beside it with what the release that wrote it drew."""
+    """Each has a JSON file beside it with what the release that wrote it drew, and from what."""
     expected, model = json.loads(file.with_suffix(".json").read_text()), fr.load(file)
     assert list(model.columns) == expected["columns"]
-    draws = model.sample(len(expected["draws"]), rng=0)
+    draws = model.sample(*expected["arguments"], rng=0)
     np.testing.assert_allclose(draws, expected["draws"], rtol=1e-3, atol=1e-3)
 
 

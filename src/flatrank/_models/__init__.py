@@ -1,6 +1,9 @@
 """Models: samplers learned from data in one call."""
 
 from .fit import fit
-from .model import Model, load
+from .forecast.fitting import fit_forecaster
+from .forecast.forecaster import Forecaster
+from .loading import load
+from .model import Model
 
-__all__ = ["Model", "fit", "load"]
+__all__ = ["Forecaster", "Model", "fit", "fit_forecaster", "load"]

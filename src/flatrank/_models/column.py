@@ -64,10 +64,7 @@ class Column:
         return self.restrict(y)
 
     def restrict(self, y: Floats) -> Floats:
-        """y, rounded and within the bounds."""
-        if self.rounded:
-            return np.clip(np.rint(y), np.ceil(self.lower), np.floor(self.upper)) + 0.0
-        return np.clip(y, self.lower, self.upper)
+        return restrict(y, self.lower, self.upper, self.rounded)
 
     def threshold(self, y: Floats) -> Floats:
         """The t at or below which a draw decodes to at most y."""
@@ -104,12 +101,22 @@ class Column:
         return t
 
 
+def restrict(y: Floats, lower: float, upper: float, rounded: bool) -> Floats:
+    if rounded:
+        return np.clip(np.rint(y), np.ceil(lower), np.floor(upper)) + 0.0  # no negative zero
+    return np.clip(y, lower, upper)
+
+
 def is_whole(y: Floats) -> bool:
     return bool((y == np.floor(y)).all())
 
 
 def fit_column(
-    y: Floats, bounds: tuple[float, float], rounded: bool | None, rng: np.random.Generator
+    y: Floats,
+    bounds: tuple[float, float],
+    rounded: bool | None,
+    rng: np.random.Generator,
+    hard_edges: bool,
 ) -> Column:
     """rounded=None rounds the draws if y holds whole numbers."""
     (lower, upper), rest = bounds, np.sort(y)
@@ -131,7 +138,7 @@ def fit_column(
             rest += rng.uniform(-0.5, 0.5, len(rest))
             rest.sort()
         edges = (np.ceil(lower) - 0.5, np.floor(upper) + 0.5) if whole else bounds
-        warp = fit_warp(rest, *_outside(rest, *edges))
+        warp = fit_warp(rest, *_outside(rest, *edges), hard_edges)
         positions = warp.forward(np.clip(atoms, rest[0], rest[-1]))
     widths = 3 * counts / max(len(rest), len(y) / 3)  # about as dense as the rest
     return Column(

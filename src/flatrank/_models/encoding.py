@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._scale import robust_scale
 from .column import Column, fit_column
@@ -64,10 +65,14 @@ def some_rows(columns: Floats, rng: np.random.Generator, most: int = SAMPLE_ROWS
 
 
 def without_outliers(columns: Floats) -> Floats:
-    """Without the rows that lie several times further out than nearly all the others."""
+    return columns[:, bulk_rows(columns)]
+
+
+def bulk_rows(columns: Floats) -> NDArray[np.bool_]:
+    """All rows but those that lie several times further out than nearly all the others."""
     distances = np.abs(columns - np.median(columns, axis=1, keepdims=True)).max(axis=0)
     nearly_all = max(0, min(int(0.99 * len(distances)), len(distances) - 2))
-    return columns[:, distances <= 5 * np.partition(distances, nearly_all)[nearly_all]]
+    return distances <= 5 * np.partition(distances, nearly_all)[nearly_all]
 
 
 def fit_encoding(
@@ -77,9 +82,12 @@ def fit_encoding(
     rng: np.random.Generator,
     *,
     keep_all: bool,
+    hard_edges: bool,
 ) -> tuple[Encoding, Floats]:
     """The encoding and t. With keep_all, every column is free."""
-    columns = tuple(fit_column(*column, rng) for column in zip(y, bounds, rounded, strict=True))
+    columns = tuple(
+        fit_column(*column, rng, hard_edges) for column in zip(y, bounds, rounded, strict=True)
+    )
     free, relations, offsets = tuple(range(len(y))), np.zeros((len(y), len(y))), np.zeros(len(y))
     if len(y) > 1 and not keep_all:
         free, relations, offsets = _find_relations(y, rng)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from .diagnostics import RankCheck
-from .encoding import Encoding
 from .table import Layout
 from .warp import Floats
 
@@ -16,25 +17,32 @@ try:
 except ImportError as error:
     raise ImportError("plots need Matplotlib: install flatrank's `plot` extra") from error
 
-DATA, MODEL, BAND = "#9aa5b1", "#c2410c", "#2563eb"
+DATA, MODEL, BAND, INK = "#9aa5b1", "#c2410c", "#2563eb", "#334155"
 SHOWN_POINTS = 2000
 
 
 def plot_model(
     layout: Layout,
-    encoding: Encoding,
     observed: Floats,
-    draws: Floats,
+    by_row: Floats,
     check: RankCheck,
     history: Floats,
+    whole: bool,
+    conditional: bool,
 ) -> Figure:
+    """observed is (d, n), and by_row (d, n, draws)."""
     figure, ((fit, qq), (ranks, loss)) = pyplot.subplots(2, 2, figsize=(9, 6), layout="constrained")
-    if layout.dimensions == 1:
-        _draw_histograms(fit, observed[0], draws[0], encoding.columns[0].rounded)
+    draws = by_row.reshape(len(by_row), -1)
+    if conditional:
+        _draw_intervals(fit, observed[0], by_row[0])
+        fit.set_ylabel(layout.label(0), parse_math=False)
+    elif layout.dimensions == 1:
+        _draw_histograms(fit, observed[0], draws[0], whole)
+        fit.set_xlabel(layout.label(0), parse_math=False)
     else:
         _draw_scatter(fit, observed, draws)
+        fit.set_xlabel(layout.label(0), parse_math=False)
         fit.set_ylabel(layout.label(1), parse_math=False)
-    fit.set_xlabel(layout.label(0), parse_math=False)
     _draw_qq(qq, layout, observed, draws)
     draw_ranks(ranks, check)
     draw_loss(loss, history)
@@ -63,10 +71,18 @@ def _draw_histograms(axes: Axes, observed: Floats, draws: Floats, whole: bool) -
     axes.legend(frameon=False)
 
 
+def _draw_intervals(axes: Axes, observed: Floats, draws: Floats) -> None:
+    low, median, high = np.quantile(draws, [0.05, 0.5, 0.95], axis=1)
+    axes.vlines(median, low, high, color=MODEL, alpha=0.25, label="90% interval")
+    axes.plot(median, observed, ".", color=INK, markersize=3, label="data")
+    axes.set(title="Fit against data", xlabel="model's median")
+    axes.legend(frameon=False)
+
+
 def _draw_scatter(axes: Axes, observed: Floats, draws: Floats) -> None:
     shown = observed[:2, :: 1 + observed.shape[1] // SHOWN_POINTS]
     axes.plot(*draws[:2, :SHOWN_POINTS], ".", color=MODEL, markersize=2, alpha=0.5, label="model")
-    axes.plot(*shown, ".", color="#334155", markersize=3, alpha=0.7, label="data")
+    axes.plot(*shown, ".", color=INK, markersize=3, alpha=0.7, label="data")
     axes.set(title="Fit against data", xlim=_bulk_range(shown[0]), ylim=_bulk_range(shown[1]))
     axes.legend(frameon=False, markerscale=3)
 
@@ -112,3 +128,25 @@ def draw_loss(axes: Axes, history: Floats) -> None:
     if len(history) and 0 < 10 * history.min() < history.max():
         axes.set_yscale("log")
     axes.set(title="Training", xlabel="step", ylabel="loss")
+
+
+def plot_fan(layout: Layout, times: Any, past_times: Any, past: Floats, paths: Floats) -> Figure:
+    """past is (d, length) and paths (d, horizon, size)."""
+    figure, panels = pyplot.subplots(
+        len(paths),
+        squeeze=False,
+        sharex=True,
+        figsize=(9, 1 + 2.5 * len(paths)),
+        layout="constrained",
+    )
+    for index, axes in enumerate(panels[:, 0]):
+        axes.plot(past_times, past[index], color=INK, linewidth=1, label="history")
+        for level in (0.9, 0.5):
+            low, high = np.quantile(paths[index], [0.5 - level / 2, 0.5 + level / 2], axis=1)
+            style: Any = {"color": MODEL, "alpha": 0.65 - level / 2, "linewidth": 0}
+            axes.fill_between(times, low, high, label=f"{level:.0%}", **style)
+        axes.plot(times, np.median(paths[index], axis=1), color=MODEL, label="median")
+        axes.set_ylabel(layout.label(index), parse_math=False)
+    panels[0, 0].legend(frameon=False, ncols=4, loc="lower left", bbox_to_anchor=(0, 1))
+    figure.autofmt_xdate()
+    return figure

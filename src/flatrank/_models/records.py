@@ -29,6 +29,13 @@ def checked_array(value: Any, *shape: int) -> Floats:
     return value
 
 
+def read_common(record: Record, outputs: int) -> tuple[Layout, Encoding, Floats]:
+    """The layout, encoding and history, which every model has."""
+    layout = read_layout(record["layout"])
+    encoding = read_encoding(record["encoding"], layout.dimensions, outputs)
+    return layout, encoding, np.asarray(record["history"], np.float64).ravel()
+
+
 def layout_record(layout: Layout) -> Record:
     return asdict(layout)
 

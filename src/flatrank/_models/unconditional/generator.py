@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .._backends.base import Backend
-from .._network import MLP
-from .._noise import draw_noise, draw_pool
-from .._validation import Array
-from .warp import Floats
+from ..._backends.base import Backend
+from ..._network import MLP
+from ..._noise import draw_noise, draw_pool
+from ..._validation import Array
+from ..warp import Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._backends.base import AdamSettings, Backend, Scalar
-from .._losses import Loss, PooledRankLoss, Sliced
-from .._losses.base import Criterion, Term, WeightedSum, draw_key
-from .._losses.rank import DEFAULT_TEMPERATURE
-from .._losses.sliced import SlicedTerm, directions
-from .._optimize.adam import Minibatches, run_adam
-from .._optimize.monitor import Callback, Monitor
-from .._problem import Problem, Rows
-from .._validation import Array
-from .diagnostics import judge_flatness, rank_counts
-from .encoding import some_rows
+from ..._backends.base import AdamSettings, Backend, Scalar
+from ..._losses import Loss, PooledRankLoss, Sliced
+from ..._losses.base import Criterion, Term, WeightedSum, draw_key
+from ..._losses.rank import DEFAULT_TEMPERATURE
+from ..._losses.sliced import SlicedTerm, directions
+from ..._optimize.adam import Minibatches, run_adam
+from ..._optimize.monitor import Callback, Monitor
+from ..._problem import Problem, Rows
+from ..._validation import Array
+from ..diagnostics import judge_flatness, rank_counts
+from ..encoding import some_rows
+from ..warp import Floats
 from .generator import Generator
-from .warp import Floats
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .warp import Floats, mean_excess
+from ..warp import Floats, mean_excess
 
 
 class Tail(NamedTuple):

@@ -1,0 +1,120 @@
+"""Fitting y given x."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..._losses import EnergyScore, RankLoss
+from ..._network import MLP
+from ..encoding import SAMPLE_ROWS, bulk_rows, some_rows
+from ..request import Request, slice_rank_terms
+from ..ridge import fit_ridge
+from ..warp import Floats
+from .ensemble import Ensemble
+from .features import Expander, Features, fit_features
+from .inputs import describe_inputs
+from .model import ConditionalModel
+from .training import Recipe, Trainer
+
+if TYPE_CHECKING:
+    from scipy.optimize import OptimizeResult
+
+MEMBERS = 5
+WIDTH = 64
+LOSS = EnergyScore() + 0.3 * RankLoss()
+FARTHEST_RESIDUAL = 1e3
+
+
+def fit_conditional(request: Request, x: Any) -> tuple[ConditionalModel, OptimizeResult]:
+    earlier, rng = request.warm_start, request.rng
+    assert earlier is None or isinstance(earlier, ConditionalModel)
+    inputs = earlier._inputs if earlier else describe_inputs(x)
+    raw, n = inputs.read(x), request.y.shape[1]
+    _check_request(request, *raw.shape)
+
+    encoding, t = request.encode(hard_edges=False)
+    if earlier:
+        features = earlier._features
+    else:
+        features = fit_features(some_rows(raw, rng), n, ramps=request.net is None)
+    scaled = features.standardise(raw)
+    linear, spreads, residuals = _fit_linear(scaled, encoding.whiten(t), rng)
+    start = earlier._ensemble if earlier else _start(request, features, scaled, len(t))
+
+    recipe = replace(_recipe(n), **request.overrides)
+    recipe = replace(recipe, loss=slice_rank_terms(recipe.loss, len(t)))
+    expand = Expander(features, request.backend, start.net.dtype.name)
+    trainer = Trainer(request.backend, start, expand, scaled, residuals, recipe, rng)
+    ensemble, result = trainer.run(request.callback, request.progress)
+    if start.noise is None and result.nit:  # other noise need not be centred on 0
+        ensemble = trainer.calibrate(ensemble)
+    model = ConditionalModel(
+        request.layout, encoding, inputs, features, linear, spreads, ensemble, result.history
+    )
+    return model, result
+
+
+def _check_request(request: Request, width: int, rows: int) -> None:
+    n, net, loss = request.y.shape[1], request.net, request.overrides.get("loss")
+    if rows != n:
+        raise ValueError(f"x has {rows} rows, but y has {n}")
+    if n < 2:
+        raise ValueError("y has 1 sample; with x, fit needs at least 2 so as to hold some out")
+    if net is not None and net.widths[0] <= width:
+        raise ValueError(
+            f"x gives {width} inputs, so net needs at least {width + 1} to have one for noise; "
+            f"it has {net.widths[0]}"
+        )
+    if loss is not None and loss._is_pooled:
+        raise ValueError("x needs draws for each row, so it cannot go with a pooled loss")
+    if "grow_k" in request.overrides:
+        raise ValueError("grow_k cannot go with x: flat ranks do not show that a model uses x")
+
+
+def _recipe(n: int) -> Recipe:
+    batch_size = 128 if n < 20_000 else 512
+    steps = int(np.clip(8 * n**0.7, 600, 8000))
+    return Recipe(LOSS, 2, steps, 1e-2, batch_size)
+
+
+def _fit_linear(
+    x: Floats, latent: Floats, rng: np.random.Generator
+) -> tuple[Floats, Floats, Floats]:
+    """Coefficients (f, inputs + 1) with the intercept last, spreads (f,), and scaled residuals.
+
+    The networks learn only what a straight line misses, so with few rows they fall back on it.
+    Residuals are left-out ones: the line has seen the rows that the networks hold out.
+    """
+    rows = rng.permutation(x.shape[1])[:SAMPLE_ROWS]
+    rows = rows[bulk_rows(latent[:, rows])] if len(rows) > 10 else rows
+    fits = [fit_ridge(x[:, rows], target[rows]) for target in latent]
+    linear = np.array([[*fit.weights, fit.intercept] for fit in fits])
+    residuals = latent - linear[:, :-1] @ x - linear[:, -1:]
+    residuals[:, rows] = [fit.residuals for fit in fits]
+    spreads = np.maximum(residuals[:, rows].std(axis=1), 1e-12)
+    residuals /= spreads[:, None]
+    return linear, spreads, residuals.clip(-FARTHEST_RESIDUAL, FARTHEST_RESIDUAL)
+
+
+def _start(request: Request, features: Features, x: Floats, outputs: int) -> Ensemble:
+    """Members that give about standard normal residuals, whatever x is."""
+    rng, width = request.rng, max(WIDTH, 8 * outputs)
+    net = request.net or MLP(
+        [features.width + outputs, width, width, outputs], "silu", dtype="float32"
+    )
+    thetas = np.array([net.init(rng) for _ in range(min(MEMBERS, x.shape[1]))])
+    for theta in thetas if request.net is None else ():
+        (first, first_bias), (second, _), (last, _) = net.unpack(theta)
+        first[features.width :] *= 0.3
+        rows = x[:, rng.integers(x.shape[1], size=width)]  # each unit bends near some row
+        first_bias[:] = -0.5 * (first[: len(x)] * rows).sum(axis=0)
+        last *= 0.1
+        # silu(z) - silu(-z) = z, so a pair of units in each layer passes a noise column through.
+        pairs, both = 2 * outputs, np.kron(np.eye(outputs), [1, -1])
+        first[:, :pairs], first_bias[:pairs], second[:, :pairs] = 0, 0, 0
+        first[features.width : features.width + outputs, :pairs] = both
+        second[:pairs, :pairs], last[:pairs] = both.T @ both, both.T
+    return Ensemble(net, thetas, request.noise)

@@ -1,0 +1,171 @@
+"""`fit_forecaster`: from series to a forecaster in one call."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._optimize.blas import single_threaded_blas
+from ..._optimize.monitor import Callback
+from ..._validation import Seed, random_generator, whole_number
+from ..column import is_whole
+from ..conditional.inputs import Inputs, describe_inputs
+from ..fit import fit
+from ..table import read_bounds, read_whole_numbers
+from ..warp import Floats
+from .autoregression import fit_autoregression
+from .forecaster import MAX_HORIZON, Forecaster, Support, read_known
+from .scaling import fit_scaling, grows_in_proportion
+from .series import Series, read_series, split_series
+
+MAX_LAGS = 4096
+LEAST_WINDOWS = 10
+WINDOW_VALUES = 2**24  # with more than this in all windows, some of them are used
+
+
+def fit_forecaster(
+    series: Any,
+    horizon: int = 24,
+    seasons: Sequence[int] | int = (),
+    rng: Seed = None,
+    *,
+    x: Any = None,
+    lags: int | None = None,
+    bounds: Any = None,
+    whole_numbers: Any = None,
+    steps: int | None = None,
+    callback: Callback | None = None,
+    progress: bool | None = None,
+    backend: str | None = None,
+    threads: int | None = None,
+) -> Forecaster:
+    """Learn to draw future paths of a time series.
+
+    Parameters
+    ----------
+    series : array, Series or DataFrame, (n,) or (n, variables); or a list or dict of such
+        Several series share one model, each in its own units. NaN and missing times are gaps,
+        which no window crosses.
+    horizon : int
+        The steps in a path.
+    seasons : int or sequence of int
+        The lengths of the cycles, in steps.
+    rng : seed or numpy.random.Generator, optional
+    x : array or DataFrame, optional
+        Inputs that are known ahead, with a row for each row of `series`. For several
+        series, a list or dict of those.
+    lags : int, optional
+        The window's length, which is also the shortest history that a forecast needs.
+    bounds, whole_numbers, steps, callback, progress, backend, threads
+        As for `fit`.
+    """
+    horizon, generator = whole_number("horizon", horizon, most=MAX_HORIZON), random_generator(rng)
+    cycles = tuple(
+        whole_number("each of seasons", season, 1, MAX_LAGS // 2)
+        for season in (seasons if isinstance(seasons, Iterable) else [seasons])
+    )
+    named = split_series("series", series)
+    layout = read_series(*named[0]).layout
+    parts = [read_series(name, part, layout) for name, part in named]
+    inputs, known = _read_known(x, series, parts)
+    lags = (
+        _choose_lags(parts, cycles) if lags is None else whole_number("lags", lags, most=MAX_LAGS)
+    )
+    ends = [_window_ends(part.values, lags) for part in parts]
+    if (count := sum(map(len, ends))) < LEAST_WINDOWS:
+        raise ValueError(
+            f"series is too short: windows of {lags} lags need {lags + LEAST_WINDOWS} values in a "
+            f"row, without gaps, and it gives only {count} of the {LEAST_WINDOWS} windows needed"
+        )
+    used = [index for index, own in enumerate(ends) if len(own)]
+    observed = np.hstack([parts[index].values for index in used])
+    observed = observed[:, ~np.isnan(observed[0])]
+    limits = read_bounds(bounds, observed, layout)
+    choices = read_whole_numbers(whole_numbers, observed, layout)
+    rounded = [
+        is_whole(y) if choice is None else choice
+        for y, choice in zip(observed, choices, strict=True)
+    ]
+    logs = tuple(
+        not (rounded[variable] and observed[variable].min() < 10)  # small counts may well reach 0
+        and grows_in_proportion([parts[index].values[variable] for index in used])
+        for variable in range(len(observed))
+    )
+    for variable in np.flatnonzero(logs):  # a path must keep a logarithm
+        limits[variable] = (max(limits[variable][0], sys.float_info.min), limits[variable][1])
+    support = Support(tuple(limits), tuple(rounded))
+
+    share = min(1, max(WINDOW_VALUES // (lags * len(observed)), 2 * lags) / count)
+    pieces, known_pieces = [], []
+    for index in used:
+        scaling = fit_scaling(parts[index].values, logs)
+        at = ends[index] if share == 1 else ends[index][generator.random(len(ends[index])) < share]
+        pieces.append(scaling.apply(parts[index].values)[:, at - np.arange(lags + 1)[:, None]])
+        known_pieces.append(known[index][:, at])
+    stacked, given = np.concatenate(pieces, axis=2), np.hstack(known_pieces)
+    targets, windows = stacked[:, 0], stacked[:, 1:]
+    with single_threaded_blas():
+        linear, residuals = fit_autoregression(windows, targets, given, cycles)
+    features = linear.describe(windows, targets - residuals, given)
+    model = fit(
+        residuals.T,
+        features.T,
+        generator,
+        bounds=(None, None),
+        whole_numbers=False,
+        steps=steps,
+        callback=callback,
+        progress=progress,
+        backend=backend,
+        threads=threads,
+    )
+    seen = np.array([features.min(axis=1), features.max(axis=1)])
+    step = getattr(parts[0].index, "freqstr", None)
+    shared = scaling if len(parts) == 1 else None
+    return Forecaster(layout, horizon, step, support, logs, shared, inputs, linear, seen, model)
+
+
+def _read_known(x: Any, series: Any, parts: list[Series]) -> tuple[Inputs | None, list[Floats]]:
+    """x's description, and its values (inputs, length) for each series, gaps filled in."""
+    if x is None:
+        return None, [np.empty((0, part.values.shape[1])) for part in parts]
+    if isinstance(series, Mapping):
+        if not isinstance(x, Mapping) or x.keys() != series.keys():
+            raise ValueError("x must be a dict with the same keys as series")
+        x = [x[key] for key in series]
+    tables = list(x) if len(parts) > 1 or isinstance(series, Mapping) else [x]
+    if len(tables) != len(parts):
+        raise ValueError(f"x has {len(tables)} tables for {len(parts)} series")
+    together = tables[0]
+    if hasattr(together, "iloc"):  # so that a level which only one series has is found
+        import pandas as pd
+
+        together = pd.concat(tables)
+    inputs = describe_inputs(together)
+    return inputs, [read_known(inputs, *pair) for pair in zip(tables, parts, strict=True)]
+
+
+def _window_ends(values: Floats, lags: int) -> Any:
+    """The positions that have a value, and `lags` values just before it."""
+    positions = np.arange(values.shape[1])
+    last_gap = np.maximum.accumulate(np.where(np.isnan(values[0]), positions, -1))
+    return np.flatnonzero(positions - last_gap > lags)
+
+
+def _choose_lags(parts: list[Series], seasons: tuple[int, ...]) -> int:
+    """As long as the data afford, since the prior shrinks needless lags away."""
+    total = sum(np.count_nonzero(~np.isnan(part.values[0])) for part in parts)
+    plain, longest = int(np.clip(total // 8, 2, 112)), max(seasons, default=0)
+    cycles = 3 if longest <= 100 else 2 if longest <= 500 else 1
+    wishes = [extra * longest + sum(seasons) + 8 for extra in reversed(range(cycles))] + [
+        longest + 2
+    ]
+    wishes = [min(max(wish, plain), MAX_LAGS) for wish in wishes]
+    least = longest + 1
+    for lags in [*wishes, *(wish for wish in (48, 24, 12, 6, 3, 2) if least < wish < plain)]:
+        if sum(len(_window_ends(part.values, lags)) for part in parts) >= 0.7 * total:
+            return lags
+    return least

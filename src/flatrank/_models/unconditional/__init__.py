@@ -1,0 +1,1 @@
+"""Models of a distribution with no conditioning inputs."""

@@ -1,0 +1,144 @@
+"""The model of a distribution with no conditioning inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..._backends import deliver
+from ..._backends.base import Backend
+from ..._losses.base import draw_key
+from ..._network import MLP
+from ..._validation import Array, whole_number
+from .. import records
+from ..column import Column
+from ..encoding import Encoding
+from ..model import CHUNK_VALUES, CPU, Model, read_levels, read_values
+from ..table import Layout
+from ..warp import Floats
+from .generator import Generator
+from .marginal import Marginal, Tail
+
+GRID_POINTS = 2**16
+
+
+class UnconditionalModel(Model):
+    """`quantile`, `interval`, `cdf` and `pdf` need a single column. They describe the very
+    distribution that `sample` draws from, to within about 2e-5 in probability.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        encoding: Encoding,
+        generator: Generator,
+        tails: tuple[tuple[Tail, Tail], ...],
+        history: Floats,
+    ) -> None:
+        self._layout, self._encoding, self._generator = layout, encoding, generator
+        self._tails, self._history, self._noise = tails, history, generator.noise
+
+    @property
+    def net(self) -> MLP:
+        """The generator. Its outputs are in standardised units."""
+        return self._generator.net
+
+    @property
+    def theta(self) -> Floats:
+        """A copy of the generator's parameters."""
+        return self._generator.theta.copy()
+
+    def quantile(self, q: ArrayLike, x: Any = None) -> Array:
+        self._read_x(x)
+        column, marginal = self._only_column("quantile")
+        return _elementwise(lambda p: column.decode(marginal.quantile(p)), read_levels("q", q), q)
+
+    def cdf(self, v: ArrayLike, x: Any = None) -> Array:
+        self._read_x(x)
+        column, marginal = self._only_column("cdf")
+        return _elementwise(lambda y: marginal.cdf(column.threshold(y)), read_values("v", v), v)
+
+    def pdf(self, v: ArrayLike) -> Array:
+        """The cdf's slope, which leaves point masses out. For whole numbers, the probability."""
+        column, marginal = self._only_column("pdf")
+
+        def pdf(values: Floats) -> Floats:
+            at_most = column.threshold(values)
+            if not column.rounded:
+                return marginal.pdf(at_most) * column.slope(values)
+            mass = marginal.cdf(at_most) - marginal.cdf(column.threshold(values - 1))
+            return np.where(values == np.floor(values), mass, 0)
+
+        return _elementwise(pdf, read_values("v", v), v)
+
+    def ppf(self, q: ArrayLike) -> Array:
+        """`quantile`, as SciPy spells it."""
+        return self.quantile(q)
+
+    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Any:
+        """`sample`, as SciPy spells it: `size` may be a shape, or None for one draw."""
+        sizes = () if size is None else size if isinstance(size, tuple | list) else (size,)
+        shape = [whole_number("size", length, least=0) for length in sizes]
+        draws = self.sample(int(np.prod(shape)), rng=random_state)
+        return draws.reshape((*shape, *draws.shape[1:]))[()]
+
+    def _read_x(self, x: Any) -> Floats:
+        if x is not None:
+            raise ValueError("x was given, but this model was fitted without x")
+        return np.empty((0, 1))
+
+    def _draw(self, backend: Backend, x: Floats, size: int, rng: np.random.Generator) -> Floats:
+        total, key = x.shape[1] * size, draw_key(rng)
+        draws = np.empty((self._layout.dimensions, total))
+        step = max(1, CHUNK_VALUES // len(draws))
+        for start in range(0, total, step):
+            latent = self._generator.draw(backend, min(step, total - start), key, start)
+            t = self._encoding.unwhiten(latent)
+            for row, marginal in zip(t, self._marginals, strict=True):
+                marginal.graft_tails(row, rng)
+            draws[:, start : start + step] = self._encoding.decode(t)
+        return draws.reshape(len(draws), x.shape[1], size)
+
+    @cached_property
+    def _marginals(self) -> list[Marginal]:
+        """Worked out from the network when first needed; never saved."""
+        outputs = np.sort(self._encoding.unwhiten(self._generator.pool(CPU, GRID_POINTS)))
+        stride = 1 if self.net.widths[0] == 1 else 128
+        return [
+            Marginal(row, tails, stride) for row, tails in zip(outputs, self._tails, strict=True)
+        ]
+
+    def _only_column(self, method: str) -> tuple[Column, Marginal]:
+        if self._layout.dimensions > 1:
+            raise ValueError(
+                f"{method} needs a model of one column, and this has {self._layout.dimensions}; "
+                "work from sample instead"
+            )
+        return self._encoding.columns[0], self._marginals[0]
+
+    def _record(self) -> records.Record:
+        return {
+            "kind": "unconditional",
+            **super()._record(),
+            "net": records.net_record(self.net),
+            "theta": self._generator.theta,
+            "tails": np.array(self._tails),
+        }
+
+    @classmethod
+    def _from_record(cls, record: records.Record, noise: Any) -> UnconditionalModel:
+        net = records.read_net(record["net"])
+        layout, encoding, history = records.read_common(record, net.widths[-1])
+        tails = records.checked_array(record["tails"], net.widths[-1], 2, 2)
+        records.require(((tails[..., 0] >= 0) & (tails[..., 0] < 0.5) & (tails[..., 1] > 0)).all())
+        generator = Generator(net, records.checked_array(record["theta"], net.n_params), noise)
+        pairs = tuple((Tail(*low), Tail(*high)) for low, high in tails.tolist())
+        return cls(layout, encoding, generator, pairs, history)
+
+
+def _elementwise(function: Callable[[Floats], Floats], values: Floats, given: object) -> Array:
+    return deliver(CPU, function(values.ravel()).reshape(values.shape), given)[()]

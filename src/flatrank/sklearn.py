@@ -1,0 +1,102 @@
+"""A scikit-learn regressor around `fit`. Needs the sklearn extra."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._losses import EnergyScore
+from ._models import fit
+from ._validation import Array, Seed
+
+try:
+    from sklearn.base import BaseEstimator, RegressorMixin
+    from sklearn.pipeline import Pipeline
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ImportError as error:
+    raise ImportError("flatrank.sklearn needs flatrank's `sklearn` extra") from error
+
+__all__ = ["RankRegressor", "crps_scorer"]
+
+SCORED_DRAWS = 200
+
+
+class RankRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Learns the whole distribution of y given X. `predict` gives its mean.
+
+    The parameters are those of `flatrank.fit`, with `random_state` for `rng`. X is numeric, as
+    elsewhere in scikit-learn. The fitted flatrank model is `model_`.
+    """
+
+    def __init__(
+        self,
+        *,
+        bounds: Any = None,
+        whole_numbers: Any = None,
+        loss: Any = None,
+        draws: int | None = None,
+        steps: int | None = None,
+        learning_rate: float | None = None,
+        random_state: Seed = None,
+        backend: str | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self.bounds = bounds
+        self.whole_numbers = whole_numbers
+        self.loss = loss
+        self.draws = draws
+        self.steps = steps
+        self.learning_rate = learning_rate
+        self.random_state = random_state
+        self.backend = backend
+        self.threads = threads
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, ensure_min_samples=2)
+        options = self.get_params(deep=False)
+        self.model_ = fit(y, X, options.pop("random_state"), progress=False, **options)
+        return self
+
+    def predict(self, X: ArrayLike) -> Array:
+        X = self._validate(X)
+        return self.model_.mean(X)
+
+    def predict_quantiles(self, X: ArrayLike, q: ArrayLike) -> Array:
+        X = self._validate(X)
+        return self.model_.quantile(q, X)
+
+    def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[Array, Array]:
+        X = self._validate(X)
+        return self.model_.interval(level, X)
+
+    def sample(self, X: ArrayLike, size: int = 1, random_state: Seed = None) -> Array:
+        """(len(X), size), with a last axis for several targets."""
+        X = self._validate(X)
+        return self.model_.sample(size, X, random_state, backend=self.backend, threads=self.threads)
+
+    def _validate(self, X: ArrayLike) -> Array:
+        check_is_fitted(self)
+        return validate_data(self, X, reset=False)
+
+
+def crps_scorer(estimator: Any, X: ArrayLike, y: ArrayLike) -> float:
+    """Minus the mean CRPS, or energy score for several targets: for `scoring=`, higher is better.
+
+    The estimator is a `RankRegressor`, or a pipeline or a fitted search that ends in one.
+    """
+    while not isinstance(estimator, RankRegressor):
+        if isinstance(estimator, Pipeline):
+            X = estimator[:-1].transform(X) if len(estimator) > 1 else X
+            estimator = estimator[-1]
+        elif hasattr(estimator, "best_estimator_"):
+            estimator = estimator.best_estimator_
+        else:
+            raise TypeError(f"crps_scorer needs a RankRegressor, not {type(estimator).__name__}")
+    return -float(EnergyScore()(estimator.sample(X, SCORED_DRAWS, 0), np.asarray(y)))

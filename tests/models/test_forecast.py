@@ -1,0 +1,187 @@
+import pickle
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy import signal
+
+import flatrank as fr
+
+NOISE = np.random.default_rng(0).standard_normal(3000)
+AR = [1, -0.6, 0.3, -0.4]
+AR3 = signal.lfilter([1], AR, NOISE)
+QUICK = {"rng": 0, "steps": 40}
+
+
+@cache
+def ar_forecaster():
+    return fr.fit_forecaster(AR3[:2000], horizon=8, rng=0)
+
+
+def test_an_ar3_series_is_forecast_nearly_as_well_as_by_its_own_law():
+    result = ar_forecaster().backtest(AR3, 2000, rng=0, size=400)
+    response = signal.lfilter([1], AR, np.eye(8)[0])
+    errors = np.array([np.convolve(NOISE[o : o + 8], response)[:8] for o in result.origins])
+    exact = np.sqrt(np.cumsum(response**2))[:, None] * NOISE[:400]
+    truth = fr.EnergyScore()(np.tile(exact, (len(errors), 1)), errors.ravel())
+    assert result.crps < 1.05 * truth
+    assert result.coverage == pytest.approx(0.9, abs=0.04)
+    assert (result.scores.shape, list(result.origins[:2])) == ((125, 8), [2000, 2008])
+
+
+def test_each_column_is_one_joint_path():
+    paths = ar_forecaster().sample(4000, history=AR3, rng=1)
+    assert paths.shape == (8, 4000)
+    assert np.corrcoef(paths[:2])[0, 1] == pytest.approx(0.6 / np.hypot(1, 0.6), abs=0.06)
+
+
+def test_nonlinear_dynamics_and_changing_noise_are_learned():
+    series = [0.0]
+    for noise in NOISE[:2000]:
+        last = series[-1]
+        series.append(last + 0.5 + 0.1 * noise if last < 1.5 else -0.6 * last + 0.6 * noise)
+    forecaster = fr.fit_forecaster(series, horizon=1, rng=0)
+    ends = [next(i for i in range(200, 2000) if abs(series[i] - at) < 0.05) for at in (0.5, 1.8)]
+    calm, wild = (forecaster.sample(2000, series[: end + 1], rng=0)[0] for end in ends)
+    assert (calm.mean(), wild.mean()) == pytest.approx((1, -1.08), abs=0.3)
+    assert (calm.std(), wild.std()) == pytest.approx((0.1, 0.6), rel=0.4)
+
+
+def test_seasons_and_a_trend_carry_on():
+    time = np.arange(900)
+    clean = 0.05 * time + 3 * (time % 7 == 0) + 2 * np.sin(2 * np.pi * time / 50)
+    series = clean + 0.2 * NOISE[:900]
+    forecaster = fr.fit_forecaster(series[:700], 24, seasons=(7, 50), **QUICK)
+    assert np.abs(forecaster.forecast(series[:876], rng=0).mean() - clean[876:]).mean() < 0.25
+
+
+def test_growth_in_proportion_carries_on():
+    series = 50 * np.exp(0.01 * np.arange(412) + 0.02 * NOISE[:412])
+    forecaster = fr.fit_forecaster(series[:300], 12, **QUICK)
+    np.testing.assert_allclose(
+        forecaster.forecast(series[:400], rng=0).mean(), series[400:], rtol=0.1
+    )
+    with pytest.raises(ValueError, match="history must be positive"):
+        forecaster.sample(1, -series)
+
+
+def test_a_level_shift_is_followed():
+    paths = ar_forecaster().sample(500, AR3 + 100 * (np.arange(3000) > 2700), rng=0)
+    np.testing.assert_allclose(
+        paths.mean(axis=1), ar_forecaster().sample(500, AR3, 0).mean(axis=1) + 100, atol=1
+    )
+
+
+def test_one_variable_can_lead_another():
+    table = np.column_stack([NOISE[1:], 1e3 * NOISE[:-1] + 50 * NOISE[::-1][1:]])
+    paths = fr.fit_forecaster(table[:1000], 2, **QUICK).sample(1000, table, rng=0)
+    assert paths.shape == (2, 1000, 2)
+    assert paths[0, :, 1].mean() == pytest.approx(1e3 * NOISE[-1], abs=40)
+    assert np.corrcoef(paths[0, :, 0], paths[1, :, 1])[0, 1] > 0.95
+
+
+def test_several_series_share_a_model_in_their_own_units_and_are_not_joined():
+    parts = {
+        name: size * AR3[at : at + 400] + 50 * at
+        for name, size, at in (("a", 1, 0), ("b", 1e3, 400))
+    }
+    forecaster = fr.fit_forecaster({**parts, "too short": [1.0, 2.0]}, 1, **QUICK)
+    spreads = [forecaster.sample(2000, part, rng=0).std() for part in parts.values()]
+    assert spreads == pytest.approx([1, 1e3], rel=0.15)
+
+
+def test_no_window_crosses_a_gap():
+    series = (
+        np.concatenate([np.arange(100.0), [np.nan], np.arange(100.0) + 500]) + 0.01 * NOISE[:201]
+    )
+    forecaster = fr.fit_forecaster(series, 3, lags=4, **QUICK)
+    np.testing.assert_allclose(
+        forecaster.sample(500, series, rng=0).T - [600, 601, 602], 0, atol=0.3
+    )
+    assert not {98, 99, 100, 104} & set(forecaster.backtest(series, 90, stride=1, size=2).origins)
+    with pytest.raises(ValueError, match="2 values after its last gap, and a forecast needs 4"):
+        forecaster.sample(1, series[:103])
+
+
+def test_known_inputs_move_the_forecast():
+    promotion = np.random.default_rng(1).integers(2, size=800)
+    series = 5 * promotion + 0.3 * NOISE[:800]
+    forecaster = fr.fit_forecaster(series[:600], 3, x=promotion[:600], **QUICK)
+    means = forecaster.sample(500, series, rng=0, x=[1, 0, 1]).mean(axis=1)
+    np.testing.assert_allclose(means, [5, 0, 5], atol=0.15)
+    assert forecaster.backtest(series, 600, rng=0, x=promotion).crps < 0.2
+    with pytest.raises(ValueError, match="each of the 3 steps ahead, not 2"):
+        forecaster.sample(1, series, x=[1, 0])
+    with pytest.raises(ValueError, match="x is needed"):
+        forecaster.sample(1, series)
+
+
+def test_counts_stay_counts_and_a_constant_stays_constant():
+    counts = np.random.default_rng(0).poisson(0.7, 600)
+    paths = fr.fit_forecaster(counts, 5, rng=0).sample(2000, counts, rng=0)
+    assert np.array_equal(paths, np.abs(paths).round())
+    assert (paths == 0).mean() == pytest.approx(np.exp(-0.7), abs=0.08)
+    constant = np.full(50, 2.5)
+    np.testing.assert_allclose(fr.fit_forecaster(constant, 3, **QUICK).sample(5, constant), 2.5)
+
+
+@pytest.mark.parametrize(
+    ("frequency", "zone"),
+    [("30min", None), ("D", "Europe/Paris"), ("B", None), ("MS", None), ("period", None)],
+)
+def test_a_time_index_is_carried_on_and_its_missing_times_are_gaps(frequency, zone):
+    pd = pytest.importorskip("pandas")
+    index = (
+        pd.period_range("1990-01", periods=203, freq="M")
+        if frequency == "period"
+        else pd.date_range("2020-01-01", periods=203, freq=frequency, tz=zone)
+    )
+    whole = pd.Series(AR3[:200], index[:200], name="load")
+    series = whole.drop(index[[50, 51, 120]])
+    forecaster = fr.fit_forecaster(series, 3, lags=4, **QUICK)
+    forecast = forecaster.forecast(series, 50, rng=0)
+    assert list(forecast.index) == list(forecast.mean().index) == list(index[200:])
+    assert list(forecast.quantile([0.1, 0.9]).columns) == [0.1, 0.9]
+    assert forecast.interval()[0].name == "load"
+    masked = whole.reindex(series.index).reindex(whole.index).to_numpy()
+    same = fr.fit_forecaster(masked, 3, lags=4, **QUICK).sample(50, masked, rng=0)
+    assert np.array_equal(same, forecast.paths)
+    assert forecaster.backtest(series, 190, size=2).origins[0] == series.index[190]
+    with pytest.raises(ValueError, match="times must increase"):
+        forecaster.sample(1, series[::-1])
+
+
+def test_a_table_is_matched_by_name_saved_and_plotted(tmp_path):
+    pd = pytest.importorskip("pandas")
+    pytest.importorskip("matplotlib").use("Agg")
+    index = pd.date_range("2024", periods=300, freq="D")
+    table = pd.DataFrame({"cost $ per $": AR3[:300], "b": 100 + AR3[300:600]}, index)
+    days = pd.DataFrame({"day": index.day_name()})
+    forecaster = fr.fit_forecaster(table, 4, 7, x=days, **QUICK)
+    forecaster.save(tmp_path / "model")
+    forecast = forecaster.forecast(table, 20, rng=0, x=days[:4])
+    for copy in (fr.load(tmp_path / "model"), pickle.loads(pickle.dumps(forecaster))):
+        assert np.array_equal(copy.sample(20, table.iloc[:, ::-1], 0, x=days[:4]), forecast.paths)
+    assert forecast.quantile([0.1, 0.9])[0.9, "b"].between(95, 105).all()
+    assert [axes.get_ylabel() for axes in forecast.plot().axes] == ["cost $ per $", "b"]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: fr.fit_forecaster(AR3[:50], seasons=48), "need 59 values in a row"),
+        (lambda: fr.fit_forecaster([]), "series is empty"),
+        (lambda: fr.fit_forecaster([np.nan] * 50), "too short"),
+        (lambda: fr.fit_forecaster([1, np.inf] * 50), "series has 50 infinite"),
+        (lambda: fr.fit_forecaster(["a"] * 50), "series must hold real numbers"),
+        (lambda: fr.fit_forecaster([AR3, np.ones((50, 2))]), r"series\[1\] has 2 columns"),
+        (lambda: fr.fit_forecaster(AR3, horizon=0), "horizon must be"),
+        (lambda: fr.fit_forecaster(AR3, seasons=[2.5]), "seasons must be"),
+        (lambda: fr.fit_forecaster(AR3, x=AR3[1:]), "x has 2999 rows"),
+        (lambda: ar_forecaster().sample(5, AR3[:3]), "history has 3 values, and a forecast needs"),
+        (lambda: ar_forecaster().backtest(AR3, 2999), "no origin"),
+    ],
+)
+def test_bad_arguments_are_refused(call, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call()
