@@ -9,7 +9,7 @@ from . import state
 
 OPERATORS = ("add", "sub", "mul", "truediv", "pow")
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
-METHODS = ("min", "max", "sum", "mean", "copy")
+METHODS = ("min", "max", "sum", "mean", "clip")
 
 
 class ndarray:
@@ -89,6 +89,12 @@ class ndarray:
         if not copy and self._host.astype(dtype, order, copy=False) is self._host:
             return self
         return compute(lambda host: host.astype(dtype, order), self)
+
+    def copy(self, order="C"):
+        return self.astype(self.dtype, order)
+
+    def ravel(self):
+        return self.astype(self.dtype, "C", copy=False).reshape(-1)
 
     def reshape(self, *shape):
         host = self._host.reshape(*shape)
@@ -196,7 +202,7 @@ def _add_operator(name):
 
 def _add_method(name):
     function = getattr(np.ndarray, name)
-    setattr(ndarray, name, lambda self, **options: compute(function, self, **options))
+    setattr(ndarray, name, lambda self, *more, **options: compute(function, self, *more, **options))
 
 
 for _name in OPERATORS + COMPARISONS:

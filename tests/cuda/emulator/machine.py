@@ -78,9 +78,7 @@ def _entry(source, name):
 def _word(argument):
     if isinstance(argument, np.ndarray):
         return struct.pack("Q", argument.ctypes.data)
-    return struct.pack(
-        "d" if isinstance(argument, float) else "q", 0 if argument is None else argument
-    )
+    return struct.pack("d" if isinstance(argument, float) else "q", argument)
 
 
 class Launch(NamedTuple):
@@ -89,7 +87,7 @@ class Launch(NamedTuple):
     blocks: int
     threads: int
     shared_bytes: int
-    arguments: tuple  # NumPy arrays, ints, floats and None
+    arguments: tuple  # NumPy arrays, ints and floats
 
     def run(self, block=None):
         """The whole grid, or one block of it."""

@@ -16,6 +16,7 @@ __all__ = ["asarray", "ndarray"]
 abs = partial(arrays.compute, np.abs)
 argsort = partial(arrays.compute, np.argsort)
 quantile = partial(arrays.compute, np.quantile)
+sqrt = partial(arrays.compute, np.sqrt)
 
 
 def empty(shape, dtype=float):
@@ -40,6 +41,10 @@ def zeros(shape, dtype=float):
 
 def ascontiguousarray(a):
     return a.astype(a.dtype, order="C", copy=False)
+
+
+def concatenate(tup, axis=0):
+    return arrays.compute(lambda *hosts: np.concatenate(hosts, axis), *tup)
 
 
 def matmul(x1, x2):
@@ -76,7 +81,7 @@ class RawKernel:
         if not (threads <= 1024 and shared_mem <= self.max_dynamic_shared_size_bytes <= most):
             raise RuntimeError("CUDA_ERROR_INVALID_VALUE: invalid argument")
         for argument in args:
-            if not isinstance(argument, ndarray | int | float | None):
+            if not isinstance(argument, ndarray | int | float):
                 raise TypeError(f"Unsupported type {type(argument)}")
         hosts = tuple(map(arrays.unwrap, args))
         launch = machine.Launch(self._code, self._name, blocks, threads, shared_mem, hosts)

@@ -121,7 +121,9 @@ class Kernel:
             raise RuntimeError(f"{self._name}: GPU {number} is not the current device")
         if shared > self._most_shared:
             self._raw.max_dynamic_shared_size_bytes = self._most_shared = shared
-        self._raw((blocks,), (self.threads,), arguments, shared_mem=shared)
+        # CuPy documents that an int goes as 64 bits. What None becomes has varied with its version.
+        words = tuple([0 if argument is None else argument for argument in arguments])
+        self._raw((blocks,), (self.threads,), words, shared_mem=shared)
 
     def _fault(self, argument: Array, wanted: Any) -> str:
         if wanted is int or wanted is float:
