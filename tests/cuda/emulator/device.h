@@ -1,5 +1,5 @@
-// What CUDA gives a kernel, for an ordinary C++ compiler. It goes before a program's unchanged text.
-// No system header is included: NVRTC has none, and they would triple the time to compile.
+// What CUDA gives a kernel, for an ordinary C++ compiler. It goes before a program's unchanged
+// text. No system header is included: NVRTC has none, and they would triple the time to compile.
 
 #define __global__
 #define __device__
@@ -41,7 +41,7 @@ BOTH(fabs) BOTH(sqrt) BOTH(exp) BOTH(expm1) BOTH(log) BOTH(log1p) BOTH(tanh)
 inline double lgamma(double x) { int sign; return __builtin_lgamma_r(x, &sign); }
 inline float fmin(float x, float y) { return __builtin_fminf(x, y); }
 inline double fmin(double x, double y) { return __builtin_fmin(x, y); }
-inline float exp2f(float x) { return x < -126 ? 0 : __builtin_exp2f(x); }  // CuPy flushes subnormals
+inline float exp2f(float x) { return x < -126 ? 0 : __builtin_exp2f(x); }  // as under -ftz
 inline float fmaf(float x, float y, float z) { return (double)x * y + z; }
 inline float __fdividef(float x, float y) { return x / y; }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }

@@ -1,4 +1,5 @@
-// Repeats the launches in a file, under a sanitizer. Each array gets an allocation of its exact size.
+// Repeats the launches in a file, under a sanitizer. Each array gets an allocation of its exact
+// size.
 //
 // A launch is a line "library entry blocks threads shared_bytes arguments", then for each argument
 // two 64-bit words: an array's size followed by its bytes, or 0 and a scalar.

@@ -82,7 +82,8 @@ __attribute__((noinline)) void switch_fibers(Fiber& from, Fiber& to) {
 // Hands over to the next unfinished thread among the `span` that wait together.
 void yield(unsigned span) {
     unsigned self = threadIdx.x, base = self / span * span, next = self;
-    if (++idle_turns > 64 * threads) fault = "some threads wait at a barrier that others never reach";
+    if (++idle_turns > 64 * threads)
+        fault = "some threads wait at a barrier that others never reach";
     if (fault || !running) return switch_fibers(fibers[self], host);
     do next = base + (next + 1 - base) % span;
     while (finished[next]);
@@ -135,7 +136,7 @@ void read_lane(void* value, unsigned bytes, unsigned lane) {
     for (unsigned j = 0; j < bytes / 4; j++) ((volatile unsigned*)value)[j] = theirs[j];
 }
 
-// The fragments' layouts are those of the PTX manual's section on mma.
+// The fragments' layouts are those of CUTLASS's traits for these instructions.
 void mma_m16n8k8(float* c, const float* a, const float* b) {
     float mine[6] = {tf32(a[0]), tf32(a[1]), tf32(a[2]), tf32(a[3]), tf32(b[0]), tf32(b[1])};
     auto lanes = (const float(*)[6])exchange(mine, sizeof mine);

@@ -25,7 +25,8 @@ struct Matrix {
     i64 rows, transposed;
 
     DEVICE T& at(int feature, i64 row) const {
-        return entries[FEATURES > 1 && transposed ? row * FEATURES + feature : feature * rows + row];
+        bool by_rows = FEATURES > 1 && transposed;
+        return entries[by_rows ? row * FEATURES + feature : feature * rows + row];
     }
     DEVICE real read(int feature, i64 row) const {
         return feature < FEATURES && row < rows ? at(feature, row) : 0;

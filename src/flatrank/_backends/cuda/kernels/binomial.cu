@@ -13,10 +13,11 @@ DEVICE double floored(double logarithm) { return logarithm < -1e4 ? -1e4 : logar
 KERNEL binomial_counts(const double* ranks, i64 rows, i64 k, i64 tile_rows, i64 blocks,
                        double* partials) {
     double *log_p = (double*)shared_memory(), *log_q = log_p + THREADS;
+    const i64 step = blocks * tile_rows;
     ranks += blockIdx.x / blocks * rows;
     for (int r = threadIdx.x; r - (int)threadIdx.x <= k; r += THREADS) {
         double count = 0, constant = r <= k ? log_choose(k, r) : 0, hits = r, misses = k - r;
-        for (i64 first = blockIdx.x % blocks * tile_rows; first < rows; first += blocks * tile_rows) {
+        for (i64 first = blockIdx.x % blocks * tile_rows; first < rows; first += step) {
             int size = rows - first < tile_rows ? rows - first : tile_rows;
             if (threadIdx.x < size) {
                 double u = ranks[first + threadIdx.x];
@@ -31,8 +32,8 @@ KERNEL binomial_counts(const double* ranks, i64 rows, i64 k, i64 tile_rows, i64 
     }
 }
 
-// d_u = k sum_r (d_counts[r + 1] - d_counts[r]) Binomial(r; k - 1, u), by Horner's rule in 1.5 u and
-// 1.5 (1 - u): the 1.5 keeps powers and coefficients within float64. Shared memory: (k,).
+// d_u = k sum_r (d_counts[r + 1] - d_counts[r]) Binomial(r; k - 1, u), by Horner's rule in 1.5 u
+// and 1.5 (1 - u): the 1.5 keeps powers and coefficients within float64. Shared memory: (k,).
 KERNEL binomial_pull_back(const double* ranks, i64 rows, i64 k, i64 blocks, const double* d_counts,
                           double* d_ranks) {
     double* slopes = (double*)shared_memory();

@@ -91,7 +91,8 @@ KERNEL bump_pull_back(const real* samples, const real* y, const real* jitter, do
             d_rank -= d_count[m] * distance * exponential(distance * distance, -0.5);
         }
         d_rank *= per_width;
-        EACH (int k = 0; k < K; k++) d_samples[each.index(k)] = slopes[k] * d_rank * -each.sharpness;
+        EACH (int k = 0; k < K; k++)
+            d_samples[each.index(k)] = slopes[k] * d_rank * -each.sharpness;
     }
 }
 
@@ -120,8 +121,9 @@ KERNEL rank_counts(const real* samples, const real* y, const real* jitter, doubl
 }
 
 // d_p[k] = sum_m others[m] (d_counts[m + 1] - d_counts[m]), with `others` the law without trial k:
-// law[m] = q others[m] + p others[m - 1]. Solving that upwards if q >= p, else downwards, divides only
-// by the larger of the two, so errors do not grow. It needs O(K) memory, where the CPU takes O(K^2).
+// law[m] = q others[m] + p others[m - 1]. Solving that upwards if q >= p, else downwards, divides
+// only by the larger of the two, so errors do not grow. It needs O(K) memory, where the CPU takes
+// O(K^2).
 KERNEL rank_pull_back(const real* samples, const real* y, const real* jitter, double sharpness,
                       i64 draws, i64 rows, i64 blocks, real* scratch, const double* d_counts,
                       real* d_samples) {

@@ -1,6 +1,6 @@
-// A row's energy score: mean_k |g[k] - y| - sum_(k<l) |g[k] - g[l]| / (K (K - 1)).
-// samples is (slices, dimensions, K, rows) and y (slices, dimensions, rows). A thread takes one draw
-// at a time, of the slices * K * rows.
+// A row's energy score: mean_k |g[k] - y| - sum_(k<l) |g[k] - g[l]| / (K (K - 1)). samples is
+// (slices, dimensions, K, rows) and y (slices, dimensions, rows). A thread takes one draw at a
+// time, of the slices * K * rows.
 
 struct Point {
     const real* first;

@@ -6,9 +6,10 @@ KERNEL activate_layer(real* values, const real* bias, i64 activation, real* save
                       i64 blocks) {
     i64 unit = blockIdx.x / blocks;
     for (i64 row = thread_in_grid() % (blocks * THREADS); row < rows; row += blocks * THREADS) {
+        i64 index = unit * rows + row;
         real kept;
-        values[unit * rows + row] = activate(activation, values[unit * rows + row] + bias[unit], kept);
-        if (saved) saved[unit * rows + row] = kept;
+        values[index] = activate(activation, values[index] + bias[unit], kept);
+        if (saved) saved[index] = kept;
     }
 }
 

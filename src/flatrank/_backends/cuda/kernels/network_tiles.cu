@@ -1,12 +1,13 @@
 // Networks of moderate width: a warp takes a tile of 16 STRIPS rows through all the layers, in
 // registers, on the tensor cores. The weights wait in shared memory in the order of their use.
 //
-// With lane = 4 g + t, a lane holds the rows g, g + 8, ... of the tile, and of every eight units the
-// two numbered 2t and 2t + 1. That is how a product leaves its result; and since a sum may run in any
-// order, it also serves as the next product's left operand, so nothing moves between layers. Only the
-// weights' gradient, a sum over rows, needs the tile transposed, through shared memory.
+// With lane = 4 g + t, a lane holds the rows g, g + 8, ... of the tile, and of every eight units
+// the two numbered 2t and 2t + 1. That is how a product leaves its result; and since a sum may run
+// in any order, it also serves as the next product's left operand, so nothing moves between layers.
+// Only the weights' gradient, a sum over rows, needs the tile transposed, through shared memory.
 //
-// TEAM warps, one or all of a block's, pool their rows for that and share out the gradient's entries.
+// TEAM warps, one or all of a block's, pool their rows for that and share out the gradient's
+// entries.
 
 constexpr int LANE_ROWS = 2 * STRIPS, WARP_ROWS = 16 * STRIPS, TEAM_ROWS = TEAM * WARP_ROWS;
 
@@ -274,7 +275,8 @@ struct Share<L, false> {
             UNROLL for (int i = 0; i < IN; i++)
                 UNROLL for (int j = 0; j < 4; j++) {
                     int row = from(i) + j / 2, column = to(o) + 2 * lane_t() + j % 2;
-                    if (row < N_IN && column < N_OUT) sums[row * N_OUT + column] += weights[i][o][j];
+                    if (row < N_IN && column < N_OUT)
+                        sums[row * N_OUT + column] += weights[i][o][j];
                 }
         }
     }
@@ -358,7 +360,8 @@ KERNEL pull_back(const real* theta, const real* inputs, i64 inputs_transposed, c
     Gradient<0> gradient;
     for_each_tile({inputs, rows, inputs_transposed}, [&](i64 first, const Tile<0>& in) {
         Tile<1> d = pull_back_from(in, {d_out, rows, d_out_transposed}, first, gradient);
-        if (d_inputs) product<0>(d).write(InputGradient{d_inputs, rows, d_inputs_transposed}, first);
+        if (d_inputs)
+            product<0>(d).write(InputGradient{d_inputs, rows, d_inputs_transposed}, first);
     });
     __syncthreads();
     // The tables have served, and are no smaller than theta. The warps add to them in turn.

@@ -1,5 +1,6 @@
-// The CPU's counter-based noise: Philox4x32-10 (Salmon et al. 2011), then the law's quantile function.
-// Slot s of row r is word s % 4 of philox(counter=(r mod 2^32, r >> 32, s / 4, stream), key).
+// The CPU's counter-based noise: Philox4x32-10 (Salmon et al. 2011), then the law's quantile
+// function. Slot s of row r is word s % 4 of philox(counter=(r mod 2^32, r >> 32, s / 4, stream),
+// key).
 
 enum { UNIFORM, NORMAL, LOGISTIC, LAPLACE };  // the order of flatrank._backends.base.Law
 
@@ -22,12 +23,14 @@ DEVICE Words philox(u64 key, u64 row, unsigned group, unsigned stream) {
 
 // -ndtri(tail), by the rational fit of pyx/noise.pxi, so that both backends draw the same numbers.
 DEVICE real normal_magnitude(real tail) {
-    constexpr real top[] = {1.2327244026738649e-09, 3.041356359031837e-07, 3.226280965348389e-06,
-                            5.508458671539237e-05,  0.0008547546568716225, 0.009343542763921457,
-                            0.07061405764969622,    0.37426309939667185,   1.2533141372621994};
-    constexpr real bottom[] = {8.374027688350846e-12, 2.0606172542308012e-08, 1.1237462032895975e-06,
-                               2.502216301124226e-06, 0.00027663910774945754, 0.0007951217843273041,
-                               0.033670562922164825,  0.03681935865317438,    1.0};
+    constexpr real top[] = {
+        1.2327244026738649e-09, 3.041356359031837e-07, 3.226280965348389e-06,
+        5.508458671539237e-05,  0.0008547546568716225, 0.009343542763921457,
+        0.07061405764969622,    0.37426309939667185,   1.2533141372621994};
+    constexpr real bottom[] = {
+        8.374027688350846e-12, 2.0606172542308012e-08, 1.1237462032895975e-06,
+        2.502216301124226e-06, 0.00027663910774945754, 0.0007951217843273041,
+        0.033670562922164825,  0.03681935865317438,    1.0};
     real w = -log(4 * tail * (1 - tail)), numerator = top[0], denominator = bottom[0];
     UNROLL for (int j = 1; j < 9; j++)
         numerator = numerator * w + top[j], denominator = denominator * w + bottom[j];
@@ -40,7 +43,7 @@ DEVICE real to_noise(int law, unsigned word) {
     if (law == UNIFORM) return side > 0 ? 1 - tail : tail;
     real upper = law == NORMAL     ? normal_magnitude(tail)
                  : law == LOGISTIC ? log((1 - tail) / tail)
-                                   : -log(2 * tail);
+            : -log(2 * tail);
     return side > 0 ? upper : -upper;
 }
 

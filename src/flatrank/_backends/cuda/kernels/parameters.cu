@@ -26,7 +26,8 @@ KERNEL adam_step(double* state, real* theta, const double* gradient, i64 size, d
     const double lowest = survey ? survey[0] : log[0];
     double faults = 0;
     if (survey) {
-        for (int block = threadIdx.x; block < gridDim.x; block += THREADS) faults += survey[1 + block];
+        for (int block = threadIdx.x; block < gridDim.x; block += THREADS)
+            faults += survey[1 + block];
     }
     faults = survey ? block_sum(faults) : count_faults(gradient, size);
     const bool finite = faults == 0 && is_finite(value[0]), improved = finite && value[0] < lowest;

@@ -1,10 +1,11 @@
-// Sums of w[l] d(v, g[l]) over the points g on either side of v, with d(a, b) = exp(-sharpness |a - b|).
-// The soft ranks are such sums over the reference, with weights of 1. Their adjoint is the same with
-// the roles swapped and d_ranks as the weights, which spares it a scatter and so atomics.
+// Sums of w[l] d(v, g[l]) over the points g on either side of v, with d(a, b) = exp(-sharpness |a -
+// b|). The soft ranks are such sums over the reference, with weights of 1. Their adjoint is the
+// same with the roles swapped and d_ranks as the weights, which spares it a scatter and so atomics.
 //
-// Since d(v, g[l]) = d(v, g[j]) d(g[j], g[l]) for g[l] <= g[j] <= v, scans along the sorted points give
-// every sum. A table (slices, 3, size) has the points and the scans from below and from above, each
-// within tiles of THREADS points. carries (slices, 2, tiles) has the whole sums at each tile's far end.
+// Since d(v, g[l]) = d(v, g[j]) d(g[j], g[l]) for g[l] <= g[j] <= v, scans along the sorted points
+// give every sum. A table (slices, 3, size) has the points and the scans from below and from above,
+// each within tiles of THREADS points. carries (slices, 2, tiles) has the whole sums at each tile's
+// far end.
 
 DEVICE double decay(double gap, double sharpness) { return exp(-fabs(gap) * sharpness); }
 
@@ -34,7 +35,8 @@ DEVICE i64 far_end(i64 tile, int side, i64 size) {
 // A block for each tile of each slice. `order` sorts points (slices, size); null weights are 1.
 KERNEL scan_tiles(const double* points, const i64* order, const double* weights, i64 size,
                   double sharpness, double* tables) {
-    i64 slice = blockIdx.x / tiles_of(size), j = blockIdx.x % tiles_of(size) * THREADS + threadIdx.x;
+    i64 slice = blockIdx.x / tiles_of(size);
+    i64 j = blockIdx.x % tiles_of(size) * THREADS + threadIdx.x;
     i64 source = slice * size + order[slice * size + at_most(j, size - 1)];
     double point = points[source], weight = j >= size ? 0 : weights ? weights[source] : 1;
     double below = scan(threadIdx.x, point, weight, sharpness);
@@ -64,9 +66,11 @@ KERNEL scan_carries(const double* tables, i64 size, double sharpness, double* ca
 }
 
 // For values (slices, rows): densities = factor (the sum from below + the sum from above), and
-// unless null, ranks = mean_l LaplaceCdf(sharpness (v - g[l])). carries is null if there is one tile.
-KERNEL look_up(const double* tables, const double* carries, i64 size, const double* values, i64 rows,
-               i64 items, double sharpness, double factor, double* densities, double* ranks) {
+// unless null, ranks = mean_l LaplaceCdf(sharpness (v - g[l])). carries is null if there is one
+// tile.
+KERNEL look_up(const double* tables, const double* carries, i64 size, const double* values,
+               i64 rows, i64 items, double sharpness, double factor, double* densities,
+               double* ranks) {
     const i64 tiles = tiles_of(size);
     for (i64 item = thread_in_grid(); item < items; item += threads_in_grid()) {
         const i64 slice = item / rows;
@@ -78,9 +82,10 @@ KERNEL look_up(const double* tables, const double* carries, i64 size, const doub
         UNROLL for (int side = 0; side < 2; side++) {
             i64 nearest = passed - 1 + side, before = nearest / THREADS + 2 * side - 1;
             if (nearest < 0 || nearest == size) continue;
-            sums[side] = table[(1 + side) * size + nearest] * decay(value - table[nearest], sharpness);
+            double gap = value - table[nearest];
+            sums[side] = table[(1 + side) * size + nearest] * decay(gap, sharpness);
             if (before < 0 || before == tiles) continue;
-            double gap = value - table[far_end(before, side, size)];
+            gap = value - table[far_end(before, side, size)];
             sums[side] += carries[(2 * slice + side) * tiles + before] * decay(gap, sharpness);
         }
         densities[item] = factor * (sums[0] + sums[1]);

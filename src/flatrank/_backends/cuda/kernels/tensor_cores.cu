@@ -32,10 +32,11 @@ struct Operand<N, double> {
     DEVICE void set(int index, double value) { whole[index] = value; }
 };
 
-// Not a literal: the assembler would then feed the unmasked values, and copy them into place for it.
+// Not a literal: the assembler would then feed the unmasked values, and copy them into place for
+// it.
 __constant__ unsigned tf32_bits = 0xFFFFE000u;
 
-// TF32 has 11 significant bits, so a float32 goes in as two terms (Ootomo and Yokota 2022).
+// TF32 has 11 significant bits, so a float32 goes in as two terms.
 template <int N>
 struct Operand<N, float> {
     float high[N], low[N];

@@ -2,11 +2,12 @@
 
 constexpr int DEPTHS = THREADS / COLUMNS;
 
-// totals (groups, width) sums partials (groups, count, width) in float64, in an order that the shape
-// fixes. A block takes COLUMNS columns of one group. Shared memory: (WARPS, COLUMNS) doubles.
+// totals (groups, width) sums partials (groups, count, width) in float64, in an order that the
+// shape fixes. A block takes COLUMNS columns of one group. Shared memory: (WARPS, COLUMNS) doubles.
 KERNEL add_partials(const real* partials, i64 count, i64 width, double* totals) {
     const unsigned blocks = (width + COLUMNS - 1) / COLUMNS;
-    const i64 group = blockIdx.x / blocks, column = blockIdx.x % blocks * COLUMNS + threadIdx.x % COLUMNS;
+    const i64 group = blockIdx.x / blocks;
+    const i64 column = blockIdx.x % blocks * COLUMNS + threadIdx.x % COLUMNS;
     double *sums = (double*)shared_memory(), sum = 0;
     if (column < width) {
         _Pragma("unroll 8") for (i64 j = threadIdx.x / COLUMNS; j < count; j += DEPTHS)
@@ -21,7 +22,8 @@ KERNEL add_partials(const real* partials, i64 count, i64 width, double* totals) 
 }
 
 // value = weight sum_slices sum_m (counts[m] / total - 1 / bins)^2, and its gradient, for counts
-// (slices, bins). One block; a warp takes whole slices. Counts that all underflowed have shares of 0.
+// (slices, bins). One block; a warp takes whole slices. Counts that all underflowed have shares of
+// 0.
 KERNEL flatness(const double* counts, i64 slices, i64 bins, double weight, double* value,
                 double* d_counts) {
     const int lane = threadIdx.x % 32;
@@ -40,7 +42,8 @@ KERNEL flatness(const double* counts, i64 slices, i64 bins, double weight, doubl
         sum += squares;
         squares = lane_sum(squares);  // the gaps sum to 0, so this is also sum_m gap[m] share[m]
         for (int m = lane; m < bins; m += 32)
-            d_counts[slice * bins + m] = 2 * weight * (count[m] * per_count - flat - squares) * per_count;
+            d_counts[slice * bins + m] =
+                2 * weight * (count[m] * per_count - flat - squares) * per_count;
     }
     sum = block_sum(sum);
     if (threadIdx.x == 0) value[0] = weight * sum;
