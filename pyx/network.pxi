@@ -195,7 +195,11 @@ cdef class Network:
         """Maps inputs (n_in, rows) to out (n_out, rows), and fills the tape if there is one."""
         cdef NetworkJob job = self.plan(theta, inputs, out, tape)
         _theta_t = self.transpose_weights(&job)
-        job.blocks = count_blocks(job.tiles, ceil_divide(4096, job.n_params + job.record_vectors))
+        # A minibatch's few tiles stay on one thread unless the network is huge: on a busy machine,
+        # waiting for a second thread costs far more than it could save.
+        cdef Py_ssize_t cost = job.n_params + job.record_vectors
+        job.blocks = count_blocks(
+            job.tiles, max(ceil_divide(4096, cost), min(16, ceil_divide(2**20, cost))))
         run_blocks(forward_block, &job, job.blocks, job.record_vectors, threads)
 
     def pull_back(self, cnp.ndarray theta not None, cnp.ndarray inputs not None,

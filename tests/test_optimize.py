@@ -6,8 +6,8 @@ import pytest
 import threadpoolctl
 
 import flatrank as fr
-from flatrank._optimize.adam import Minibatches
 from flatrank._optimize.scipy_methods import METHODS
+from flatrank._problem import Minibatches
 from support import assert_same_bits, mixture, mixture_distance, run_python, small_problem
 
 SOME_METHODS = ["adam", "L-BFGS-B", "TNC", "SLSQP", "trust-constr"]

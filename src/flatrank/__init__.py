@@ -1,7 +1,9 @@
 """Learn to sample from a distribution, given only data."""
 
 from ._config import __version__, show_config
+from ._custom_objective import CustomObjective
 from ._errors import BackendUnavailableError, TrainingWarning
+from ._gradient_check import check_gradient
 from ._losses import BumpLoss, EnergyScore, PooledRankLoss, RankLoss, Sliced, soft_rank
 from ._models import Forecaster, Model, fit, fit_forecaster, load
 from ._network import MLP
@@ -12,6 +14,7 @@ __all__ = [
     "MLP",
     "BackendUnavailableError",
     "BumpLoss",
+    "CustomObjective",
     "EnergyScore",
     "Forecaster",
     "Model",
@@ -21,6 +24,7 @@ __all__ = [
     "Sliced",
     "TrainingWarning",
     "__version__",
+    "check_gradient",
     "fit",
     "fit_forecaster",
     "load",

@@ -144,9 +144,7 @@ class MLP:
         net, kernels = self._architecture, select_backend(backend, threads, theta, inputs)
         with kernels.active():
             parameters, columns = self._prepare(kernels, theta, inputs, copy=True)
-            tape_size = kernels.tape_size(net, columns.shape[1])
-            keep = tape_size * self.dtype.itemsize <= kernels.kept_bytes
-            tape = kernels.xp.empty(tape_size, net.dtype) if keep else None
+            tape = self._new_tape(kernels, columns.shape[1])
             out = deliver(kernels, self._forward(kernels, parameters, columns, tape), theta, inputs)
         input_shape, out_shape = np.shape(inputs), out.shape
 
@@ -175,17 +173,27 @@ class MLP:
     def _check_theta(self, theta: ArrayLike) -> Array:
         return self._check_length("theta", finite_array("theta", theta, self._architecture.dtype))
 
+    def _check_inputs(self, inputs: ArrayLike) -> Array:
+        """(n_in, rows)"""
+        columns = column_array("inputs", inputs, self._architecture.dtype)
+        if len(columns) != self.widths[0]:
+            raise ValueError(
+                f"inputs must have shape (rows, {self.widths[0]}), not {np.shape(inputs)}"
+            )
+        return columns
+
+    def _new_tape(self, backend: Backend, rows: int) -> Array | None:
+        """None, which means recomputing, if it would be too large."""
+        size = backend.tape_size(self._architecture, rows)
+        keep = size * self.dtype.itemsize <= backend.kept_bytes
+        return backend.xp.empty(size, self._architecture.dtype) if keep else None
+
     def _prepare(
         self, backend: Backend, theta: ArrayLike, inputs: ArrayLike, *, copy: bool
     ) -> tuple[Array, Array]:
         """theta and the inputs (n_in, rows), checked and on the backend."""
         dtype = self._architecture.dtype
-        parameters = self._check_theta(theta)
-        columns = column_array("inputs", inputs, dtype)
-        if len(columns) != self.widths[0]:
-            raise ValueError(
-                f"inputs must have shape (rows, {self.widths[0]}), not {np.shape(inputs)}"
-            )
+        parameters, columns = self._check_theta(theta), self._check_inputs(inputs)
         return (
             backend.asarray(parameters, dtype, copy=copy),
             backend.asarray(columns.T, dtype, copy=copy).T,

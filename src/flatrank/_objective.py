@@ -5,34 +5,24 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from ._backends import select_backend
 from ._backends.base import Backend
+from ._base_objective import BaseObjective, Steps, Vector
 from ._errors import TrainingWarning
 from ._losses import Loss, RankLoss
 from ._losses.base import Criterion, draw_key
 from ._network import MLP
 from ._noise import as_distribution, as_noise_array
-from ._problem import Problem, Rows, derive_key
-from ._validation import (
-    Array,
-    Seed,
-    column_array,
-    finite_array,
-    is_device_array,
-    positive_number,
-    real_array,
-    whole_number,
-)
+from ._problem import Minibatches, Problem, Rows, derive_key
+from ._shards import open_shards
+from ._validation import Array, Seed, column_array, whole_number
 
 DEFAULT_DRAWS = 10
 DEFAULT_POOL = 512
 MAX_POOL = 2**24
 RANK_SCALE = 10.0
-COPIED_BYTES = 2**26
-_LARGEST = {dtype: float(np.finfo(dtype).max) for dtype in ("float32", "float64")}
 STUCK = (
     "the gradient is zero at this theta, although the loss is high: the draws are too far from y "
     "to be compared softly, so an optimiser will not move. Standardise y (subtract its median, "
@@ -40,7 +30,22 @@ STUCK = (
 )
 
 
-class Objective:
+def check_loss(loss: object, conditional: bool) -> Loss:
+    if not isinstance(loss, Loss):
+        raise TypeError(f"loss must be a flatrank loss such as RankLoss(), not {loss!r}")
+    if conditional and loss._is_pooled:
+        raise ValueError("x needs draws for each row, so it cannot go with a pooled loss")
+    return loss
+
+
+def choose_draws(loss: Loss, draws: int | None, default_pool: int) -> int:
+    least = max(term._least_pool for _, term in loss._terms())
+    if draws is not None and draws < least:
+        raise ValueError(f"draws must be at least k = {least} for a pool, not {draws}")
+    return draws or (max(default_pool, least) if least else DEFAULT_DRAWS)
+
+
+class Objective(BaseObjective):
     """A network, a loss, data and frozen noise, as a plain function of `theta`.
 
     Calling it gives `(value, gradient)`, for `scipy.optimize.minimize(objective, theta, jac=True)`.
@@ -66,6 +71,8 @@ class Objective:
         By default, where the arrays are.
     threads : int, optional
         CPU threads. Results do not depend on it.
+    comm : mpi4py communicator, optional
+        Each rank then passes its own shard of the rows, and all must make the same calls.
 
     Notes
     -----
@@ -84,42 +91,35 @@ class Objective:
         rng: Seed = None,
         backend: str | None = None,
         threads: int | None = None,
+        *,
+        comm: Any = None,
     ) -> None:
-        if not isinstance(net, MLP):
-            raise TypeError(f"net must be a flatrank.MLP, not {type(net).__name__}")
-        loss = RankLoss() if loss is None else loss
-        if not isinstance(loss, Loss):
-            raise TypeError(f"loss must be a flatrank loss such as RankLoss(), not {loss!r}")
-        if loss._is_pooled and x is not None:
-            raise ValueError("x needs draws for each row, so it cannot go with a pooled loss")
-        if draws is not None:
-            draws = whole_number("draws", draws, most=MAX_POOL)
-        self._net, self._loss = net, loss
-        kernels = select_backend(backend, threads, y, x, noise)
+        shards = open_shards(comm)
+        with shards.together("net, loss, draws and the columns of x") as shared:
+            super().__init__(net)
+            self._loss = loss = check_loss(RankLoss() if loss is None else loss, x is not None)
+            if shards.comm is not None and not all(t._splits_by_rows for _, t in loss._terms()):
+                raise ValueError(
+                    "a dual loss ranks draws among all the rows, so it cannot take comm"
+                )
+            kernels, key = select_backend(backend, threads, y, x, noise), draw_key(rng)
+            distribution = as_distribution(noise, net.dtype.name)
+            with kernels.active():
+                rows = self._read_rows(kernels, y, x)
+                array = noise if distribution is None else None
+                rows, pool, draws = self._read_noise(kernels, rows, array, draws)
+            loss._check_terms(len(rows.y), draws)
+            shared += [net, loss, draws, None if rows.x is None else len(rows.x)]
+        self._shards = shards = shards.holding(rows.y.shape[1])
         with kernels.active():
-            rows = self._read_rows(kernels, y, x)
-            distribution, pool = as_distribution(noise, net.dtype.name), None
-            if noise is not None and distribution is None:
-                columns = net.widths[0] - (0 if rows.x is None else len(rows.x))
-                count = None if loss._is_pooled else rows.y.shape[1]
-                array = as_noise_array(noise, net.dtype.name, count, columns, draws)
-                draws, kept = array.shape[-2], self._keep(kernels, array.T)
-                rows, pool = (rows, kept) if loss._is_pooled else (rows._replace(noise=kept), None)
-            least = max(term._least_pool for _, term in loss._terms())
-            draws = draws or (max(DEFAULT_POOL, least) if least else DEFAULT_DRAWS)
-            if draws < least:
-                raise ValueError(f"draws must be at least k = {least} for a pool, not {draws}")
-            criterion = Criterion(loss, kernels, rows.y, draws)
+            criterion = Criterion(loss, kernels, rows.y, draws, shards)
+        key = shards.from_first_rank(key)
         self._problem = Problem(
-            kernels, net._architecture, criterion, rows, draws, distribution, draw_key(rng), pool
+            kernels, net._architecture, criterion, rows, draws, distribution, key, pool, shards
         )
         self._saturates = all(term._is_rank_loss for term in criterion.terms)
         self._scale = RANK_SCALE if self._saturates else 1.0
         self._start_checked = False
-
-    @property
-    def net(self) -> MLP:
-        return self._net
 
     @property
     def loss(self) -> Loss:
@@ -129,54 +129,21 @@ class Objective:
     def draws(self) -> int:
         return self._problem.draws
 
-    @property
-    def scale(self) -> float:
-        """The value is `scale` times the loss. The default suits SciPy's default tolerances."""
-        return self._scale
-
-    @scale.setter
-    def scale(self, scale: float) -> None:
-        self._scale = positive_number("scale", scale)
-
     def __repr__(self) -> str:
         return (
             f"<Objective: {self._net!r}, {self._loss!r}, "
-            f"{self._problem.n} observations, {self.draws} draws>"
+            f"{self._shards.all_rows} observations, {self.draws} draws>"
         )
 
-    def __call__(self, theta: ArrayLike) -> tuple[float, NDArray[np.float64]]:
+    def __call__(self, theta: ArrayLike) -> tuple[float, Vector]:
         """The value and a new float64 gradient; `(inf, zeros)` where they would not be finite."""
-        value, gradient = self._evaluate(self._problem, theta)
+        value, gradient = self._evaluate(theta)
         # Only the first call is known to be a start: line searches may cross plateaus freely.
         if not self._start_checked:
             self._start_checked = True
             if self._is_stuck(value, gradient):
                 warnings.warn(STUCK, TrainingWarning, stacklevel=2)
         return value, gradient
-
-    def value(self, theta: ArrayLike) -> float:
-        """The value alone, which costs about half as much; `inf` where it would not be finite."""
-        point = self._usable_theta(theta)
-        value = math.inf if point is None else self._problem.host_value(point, self._scale)
-        return value if math.isfinite(value) else math.inf
-
-    def hessp(self, theta: ArrayLike, p: ArrayLike) -> NDArray[np.float64]:
-        """The Hessian times p, by a central difference of two exact gradients.
-
-        Expect a relative error near 1e-8 in float64 and 1e-3 in float32, on smooth networks.
-        """
-        problem = self._problem
-        point = self._host_vector("theta", real_array("theta", theta))
-        direction = self._host_vector("p", finite_array("p", p))
-        largest = float(np.abs(direction).max())
-        if largest == 0 or self._usable_theta(point) is None:
-            return np.zeros_like(point)
-        direction = direction / largest
-        step = 0.1 * float(np.finfo(self._net.dtype).eps) ** (1 / 3) / np.linalg.norm(direction)
-        ahead, behind = (self._evaluate(problem, point + h * direction) for h in (step, -step))
-        if math.inf in (ahead[0], behind[0]):
-            return np.zeros_like(point)
-        return (ahead[1] - behind[1]) / (2 * step) * largest
 
     def resample(self, y: ArrayLike | None = None, x: ArrayLike | None = None) -> None:
         """Draw new noise and jitter, and take new data if given, of any length.
@@ -185,15 +152,47 @@ class Objective:
         """
         problem = self._problem
         old = problem.rows
-        if x is not None and old.x is None:
-            raise ValueError("x was given, but this objective was made without x")
-        with problem.backend.active():
+        with self._shards.together(), problem.backend.active():
+            if x is not None and old.x is None:
+                raise ValueError("x was given, but this objective was made without x")
             rows = self._read_rows(problem.backend, y, x, old)
-        if old.x is not None and rows.x is not None and len(rows.x) != len(old.x):
-            raise ValueError(f"x has {len(rows.x)} columns; this objective takes {len(old.x)}")
-        if old.noise is not None and rows.y.shape != old.y.shape:
-            raise ValueError(f"y has {rows.y.shape[1]} rows, but the noise array has {problem.n}")
-        self._problem = replace(problem, rows=rows, key=derive_key(problem.key, -1))
+            n = rows.y.shape[1]
+            if old.x is not None and rows.x is not None and len(rows.x) != len(old.x):
+                raise ValueError(f"x has {len(rows.x)} columns; this objective takes {len(old.x)}")
+            if old.noise is not None and n != problem.n:
+                raise ValueError(f"y has {n} rows, but the noise array has {problem.n}")
+        self._shards, key = self._shards.holding(n), derive_key(problem.key, -1)
+        self._problem = replace(problem, rows=rows, key=key, shards=self._shards)
+
+    @property
+    def _backend(self) -> Backend:
+        return self._problem.backend
+
+    def _value(self, theta: Vector) -> float:
+        return self._problem.host_value(theta, self._scale)
+
+    def _value_and_grad(self, theta: Vector) -> tuple[float, Vector]:
+        return self._problem.host_value_and_grad(theta, self._scale)
+
+    def _steps(self, batch_size: int | None) -> Steps:
+        batches = Minibatches(batch_size)
+        # The problem is read at every step, since a callback may have resampled it.
+        return lambda step, theta: batches(self._problem, step).value_and_grad(theta, self._scale)
+
+    def _read_noise(
+        self, backend: Backend, rows: Rows, noise: Any, draws: int | None
+    ) -> tuple[Rows, Array | None, int]:
+        """The rows with their noise array if there is one, a pool's, and the number of draws."""
+        pool, pooled = None, self._loss._is_pooled
+        if draws is not None:
+            draws = whole_number("draws", draws, most=MAX_POOL)
+        if noise is not None:
+            columns = self._net.widths[0] - (0 if rows.x is None else len(rows.x))
+            count = None if pooled else rows.y.shape[1]
+            array = as_noise_array(noise, self._net.dtype.name, count, columns, draws)
+            draws, kept = array.shape[-2], self._keep(backend, array.T)
+            rows, pool = (rows, kept) if pooled else (rows._replace(noise=kept), None)
+        return rows, pool, choose_draws(self._loss, draws, DEFAULT_POOL)
 
     def _read_rows(
         self, backend: Backend, y: ArrayLike | None, x: ArrayLike | None, old: Rows | None = None
@@ -215,29 +214,7 @@ class Objective:
             )
         return rows
 
-    def _keep(self, backend: Backend, rows_last: Array) -> Array:
-        if is_device_array(rows_last) or rows_last.nbytes > COPIED_BYTES:
-            return backend.asarray(rows_last.T, self._net.dtype).T
-        return backend.asarray(rows_last, self._net.dtype, copy=True)
-
-    def _host_vector(self, name: str, vector: Array) -> NDArray[np.float64]:
-        self._net._check_length(name, vector)
-        return np.asarray(vector.get() if is_device_array(vector) else vector, np.float64)
-
-    def _usable_theta(self, theta: ArrayLike) -> NDArray[np.float64] | None:
-        """theta on the host, or None if it is not finite in the network's dtype."""
-        vector = self._host_vector("theta", real_array("theta", theta))
-        return vector if np.abs(vector).max() <= _LARGEST[self._problem.net.dtype] else None
-
-    def _evaluate(self, problem: Problem, theta: ArrayLike) -> tuple[float, NDArray[np.float64]]:
-        point = self._usable_theta(theta)
-        if point is not None:
-            value, gradient = problem.host_value_and_grad(point, self._scale)
-            if math.isfinite(value) and np.isfinite(gradient).all():
-                return value, gradient
-        return math.inf, np.zeros(self._net.n_params)
-
-    def _is_stuck(self, value: float, gradient: NDArray[np.float64]) -> bool:
+    def _is_stuck(self, value: float, gradient: Vector) -> bool:
         """Whether this is a plateau: the histogram far from flat, and next to no gradient."""
         high = 0.05 * self._scale * sum(self._problem.criterion.weights)
         return self._saturates and high < value < math.inf and abs(gradient).max() < 1e-5 * value

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ._backends.base import Architecture, Backend, Evaluator, Scalar
 from ._losses.base import Comparison, Criterion, add_totals
 from ._noise import draw_noise, draw_pool
+from ._shards import ALONE, Shards
 from ._validation import Array
 
 SOFT_RANK_BYTES = 48  # what a soft rank keeps for each value and reference point
@@ -63,6 +64,7 @@ class Problem:
     distribution: Any  # of the noise, with a ppf; None for the standard normal
     key: int
     pool: Array | None = None  # (columns, m): a pooled loss's noise, where the user gave it
+    shards: Shards = ALONE
     # Tapes are reused, since fresh pages cost about as much as the arithmetic that fills them.
     # A call pops the ones it needs, so no two calls share one.
     idle_tapes: deque[Array] = field(default_factory=deque)
@@ -80,7 +82,7 @@ class Problem:
         for index in range(self._plan.chunks):
             totals = add_totals(totals, self._run(theta, index, None).comparison.totals())
         assert totals is not None
-        return self.criterion.score(totals, scale)[0]
+        return self._score(totals, scale)[0]
 
     def value_and_grad(self, theta: Array, scale: float) -> tuple[Scalar, Array]:
         """The first chunks' passes are kept for the way back; the others run again."""
@@ -90,14 +92,17 @@ class Problem:
             run = kept[index] if index < plan.kept else self._run(theta, index, None)
             totals = add_totals(totals, run.comparison.totals())
         assert totals is not None
-        value, d_totals = self.criterion.score(totals, scale)
+        value, d_totals = self._score(totals, scale)
         for index in range(plan.chunks):
             run = kept[index] if index < plan.kept else self._run(theta, index, kept[-1].tape)
             d_out = run.comparison.pull_back(d_totals).reshape(self.net.widths[-1], -1)
             part = self.backend.pull_back(self.net, theta, run.inputs, d_out, None, run.tape)
             gradient = part if gradient is None else gradient + part
         self.idle_tapes.extend([run.tape for run in kept])
-        return value, gradient
+        return value, self.shards.add(self.backend, gradient)
+
+    def _score(self, totals: list[Array], scale: float) -> tuple[Scalar, list[Array]]:
+        return self.criterion.score([self.shards.add(self.backend, own) for own in totals], scale)
 
     def host_value(self, theta: NDArray[np.float64], scale: float) -> float:
         """`value` for an optimiser on the host, which need not make the backend active."""
@@ -110,7 +115,7 @@ class Problem:
 
     @cached_property
     def _evaluators(self) -> list[Evaluator]:
-        repeats = self._plan.chunks == 1  # its inputs are cached
+        repeats = self._plan.chunks == 1 and self.shards.comm is None  # cached, and on one device
         return [self.backend.evaluator(self.net.dtype, repeats=repeats) for _ in range(2)]
 
     @cached_property
@@ -150,6 +155,7 @@ class Problem:
     def _make_chunk(self, index: int) -> Chunk:
         start = index * self._plan.rows
         rows = self.rows.take(slice(start, start + self._plan.rows))
+        start += self.shards.first_row
         chunk = Chunk(
             self._pool_inputs() if self.criterion.pooled else self._row_inputs(rows, start),
             self.criterion.observe(self.backend.asarray(rows.y, self.net.dtype), self.key, start),
@@ -186,3 +192,26 @@ class _Plan(NamedTuple):
     kept: int
     tape_size: int
     cache: dict[int, Chunk]  # the kept chunks' inputs
+
+
+class Minibatches:
+    """Each step's problem: fresh noise, and the next rows of an epoch's shuffle."""
+
+    def __init__(self, batch_size: int | None) -> None:
+        self._size = batch_size
+        self._order: Array = ()
+        self._position = 0
+
+    def __call__(self, problem: Problem, step: int) -> Problem:
+        key, size = derive_key(problem.key, step), self._size
+        if size is not None and problem.shards.comm is not None:  # this rank's share of the batch
+            size = max(1, round(size * problem.n / problem.shards.all_rows))
+        if size is None or size >= problem.n:
+            return replace(problem, key=key)
+        # A short last batch would have a noisier histogram, so its rows wait for the next epoch.
+        if len(self._order) != problem.n or self._position + size > problem.n:
+            order = np.random.default_rng(key).permutation(problem.n)
+            self._order, self._position = problem.backend.asarray(order, "int64"), 0
+        rows = self._order[self._position : self._position + size]
+        self._position += size
+        return replace(problem, key=key, rows=problem.rows.take(rows))

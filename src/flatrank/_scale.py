@@ -17,7 +17,11 @@ def column_scale(xp: Array, column: Array) -> float:
     return float(xp.abs(values, out=values).mean())
 
 
-def robust_scale(xp: Array, columns: Array) -> float:
-    """The root mean square of the scales of columns (d, n), or 1 if that is 0."""
-    scales = [column_scale(xp, column) for column in columns]
+def combine_scales(scales: list[float]) -> float:
+    """Their root mean square, or 1 if that is 0."""
     return math.hypot(*scales) / math.sqrt(len(scales)) or 1.0
+
+
+def robust_scale(xp: Array, columns: Array) -> float:
+    """Of columns (d, n) together."""
+    return combine_scales([column_scale(xp, column) for column in columns])

@@ -26,6 +26,10 @@ def as_cupy_array(value: object) -> Array:
     return value if isinstance(value, cupy.ndarray) else cupy.asarray(value)
 
 
+def to_numpy(array: Array) -> Array:
+    return as_cupy_array(array).get() if is_device_array(array) else array
+
+
 def real_array(name: str, value: object) -> Array:
     """value as a non-empty array of real numbers, in its own dtype and on its own device."""
     if isinstance(value, np.ma.MaskedArray):

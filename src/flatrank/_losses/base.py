@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 
 from .._backends import deliver, select_backend
 from .._backends.base import Backend, Scalar
-from .._scale import robust_scale
+from .._shards import ALONE, Shards
 from .._validation import (
     Array,
     Seed,
@@ -57,6 +57,10 @@ class Loss(ABC):
     @property
     def _is_pooled(self) -> bool:
         return self._terms()[0][1]._least_pool > 0
+
+    def _check_terms(self, dimensions: int, draws: int) -> None:
+        for _, term in self._terms():
+            term._check_sizes(dimensions, draws)
 
     def __call__(
         self,
@@ -178,10 +182,11 @@ class WeightedSum(Loss):
 class Criterion:
     """A loss made ready for one data set on one backend. Totals are lists, an entry a term."""
 
-    def __init__(self, loss: Loss, backend: Backend, y: Array, draws: int) -> None:
-        for _, term in loss._terms():
-            term._check_sizes(len(y), draws)
-        scale = cache(lambda: robust_scale(backend.xp, y))
+    def __init__(
+        self, loss: Loss, backend: Backend, y: Array, draws: int, shards: Shards = ALONE
+    ) -> None:
+        loss._check_terms(len(y), draws)
+        scale = cache(lambda: shards.robust_scale(backend, y))
         self.backend = backend
         self.weights = [weight for weight, _ in loss._terms()]
         self.terms = [term._for_scale(scale) for _, term in loss._terms()]

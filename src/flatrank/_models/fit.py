@@ -14,7 +14,7 @@ from .._errors import TrainingWarning
 from .._losses import Loss
 from .._network import MLP
 from .._noise import as_distribution
-from .._objective import MAX_POOL
+from .._objective import MAX_POOL, check_loss
 from .._optimize.blas import single_threaded_blas
 from .._optimize.monitor import Callback, Status, check_reporting
 from .._validation import Seed, flag, positive_number, random_generator, whole_number
@@ -91,7 +91,7 @@ def fit(
     """
     kernels, generator = select_backend(backend, threads, y, x), random_generator(rng)
     columns, layout = read_table("y", y)
-    overrides = _check_overrides(loss, draws, grow_k, steps, learning_rate)
+    overrides = _check_overrides(loss, draws, grow_k, steps, learning_rate, x is not None)
     check_reporting(callback, progress)
     if net is not None and not isinstance(net, MLP):
         raise TypeError(f"net must be a flatrank.MLP, not {type(net).__name__}")
@@ -136,14 +136,17 @@ def _is_continuous(distribution: Any) -> bool:
 
 
 def _check_overrides(
-    loss: Loss | None, draws: int | None, grow_k: bool, steps: int | None, rate: float | None
+    loss: Loss | None,
+    draws: int | None,
+    grow_k: bool,
+    steps: int | None,
+    rate: float | None,
+    conditional: bool,
 ) -> dict[str, Any]:
     """The training settings that the user has set."""
     overrides: dict[str, Any] = {}
     if loss is not None:
-        if not isinstance(loss, Loss):
-            raise TypeError(f"loss must be a flatrank loss such as RankLoss(), not {loss!r}")
-        overrides["loss"] = loss
+        overrides["loss"] = check_loss(loss, conditional)
     if draws is not None:
         overrides["draws"] = whole_number("draws", draws, most=MAX_POOL)
     if flag("grow_k", grow_k):

@@ -13,7 +13,7 @@ from .._backends import deliver, select_backend
 from .._backends.base import Backend
 from .._losses.base import MAX_DRAWS, draw_key
 from .._losses.sliced import directions
-from .._validation import Array, Seed, is_device_array, random_generator, real_array, whole_number
+from .._validation import Array, Seed, random_generator, real_array, to_numpy, whole_number
 from . import records, storage
 from .diagnostics import RankCheck, default_draws, judge_flatness, rank_counts
 from .encoding import Encoding
@@ -159,7 +159,7 @@ class Model(ABC):
 def read_values(name: str, argument: ArrayLike) -> Floats:
     """An array of any shape, in float64 on the host. Infinities are allowed."""
     array = real_array(name, argument)
-    values = np.asarray(array.get() if is_device_array(array) else array, np.float64)
+    values = np.asarray(to_numpy(array), np.float64)
     if np.isnan(values).any():
         raise ValueError(f"{name} has {np.isnan(values).sum()} NaN values; drop or fill them")
     return values

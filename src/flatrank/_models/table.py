@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._validation import column_array, flag, is_device_array
+from .._validation import column_array, flag, to_numpy
 from .column import is_whole
 from .warp import Floats
 
@@ -32,7 +32,7 @@ def column_names(table: Any) -> tuple[Name, ...] | None:
 def host_columns(name: str, value: object) -> Floats:
     """A checked (n,) or (n, d) array as (d, n) in float64 on the host. Not always a copy."""
     columns = column_array(name, value)
-    return np.asarray(columns.get() if is_device_array(columns) else columns, np.float64)
+    return np.asarray(to_numpy(columns), np.float64)
 
 
 def match_names(argument: str, found: Sequence[Name], expected: Sequence[Name]) -> list[int]:

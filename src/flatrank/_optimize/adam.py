@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._backends.base import AdamSettings, Backend, Scalar
-from .._objective import Objective
-from .._problem import Problem, derive_key
+from .._base_objective import BaseObjective, Steps
 from .._validation import Array, finite_number
 from .monitor import Monitor, Status, ending, make_result
 
@@ -25,7 +23,7 @@ def run_adam(
     dtype: str,
     start: NDArray[np.float64],
     plan: Callable[[int, Array], AdamSettings | None],
-    value_and_grad: Callable[[int, Array], tuple[Scalar, Array]],
+    value_and_grad: Steps,
     steps: int,
     monitor: Monitor,
 ) -> OptimizeResult:
@@ -67,41 +65,19 @@ def run_adam(
     return result
 
 
-class Minibatches:
-    """Each step's problem: fresh noise, and the next rows of an epoch's shuffle."""
-
-    def __init__(self, batch_size: int | None) -> None:
-        self._size = batch_size
-        self._order: Array = ()
-        self._position = 0
-
-    def __call__(self, problem: Problem, step: int) -> Problem:
-        key, size = derive_key(problem.key, step), self._size
-        if size is None or size >= problem.n:
-            return replace(problem, key=key)
-        # A short last batch would have a noisier histogram, so its rows wait for the next epoch.
-        if len(self._order) != problem.n or self._position + size > problem.n:
-            order = np.random.default_rng(key).permutation(problem.n)
-            self._order, self._position = problem.backend.asarray(order, "int64"), 0
-        rows = self._order[self._position : self._position + size]
-        self._position += size
-        return replace(problem, key=key, rows=problem.rows.take(rows))
-
-
 def minimize_by_adam(
-    objective: Objective,
+    objective: BaseObjective,
     start: NDArray[np.float64],
     steps: int,
     learning_rate: float | Callable[[int], float],
-    batch_size: int | None,
+    follow: Steps,
     monitor: Monitor,
 ) -> OptimizeResult:
-    backend, batches = objective._problem.backend, Minibatches(batch_size)
+    backend = objective._backend
     first: list[tuple[Scalar, Array]] = []
 
     def value_and_grad(step: int, theta: Array) -> tuple[Scalar, Array]:
-        # The problem is read at every step, since the callback may have resampled it.
-        pair = batches(objective._problem, step).value_and_grad(theta, objective.scale)
+        pair = follow(step, theta)
         if step == 0:
             first.append(pair)
         return pair

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._objective import Objective
+from .._base_objective import BaseObjective
 from .monitor import Monitor, Status, ending, make_result
 
 if TYPE_CHECKING:
@@ -28,9 +28,9 @@ class _Halt(Exception):
 
 class _Run:
     def __init__(
-        self, objective: Objective, start: NDArray[np.float64], steps: int, monitor: Monitor
+        self, objective: BaseObjective, start: NDArray[np.float64], steps: int, monitor: Monitor
     ) -> None:
-        self._objective, self._problem = objective, objective._problem
+        self._objective = objective
         self._steps, self._monitor = steps, monitor
         self.best = self._latest = (math.inf, start)
         self.history: list[float] = []
@@ -48,7 +48,7 @@ class _Run:
         return value
 
     def value_and_grad(self, x: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        value, gradient = self._objective._evaluate(self._problem, x)
+        value, gradient = self._objective._evaluate(x)
         self._note(value, x)
         return value, gradient
 
@@ -77,7 +77,7 @@ class _Run:
 
 
 def minimize_by_scipy(
-    objective: Objective,
+    objective: BaseObjective,
     start: NDArray[np.float64],
     method: str,
     steps: int,

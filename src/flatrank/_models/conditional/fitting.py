@@ -58,7 +58,7 @@ def fit_conditional(request: Request, x: Any) -> tuple[ConditionalModel, Optimiz
 
 
 def _check_request(request: Request, width: int, rows: int) -> None:
-    n, net, loss = request.y.shape[1], request.net, request.overrides.get("loss")
+    n, net = request.y.shape[1], request.net
     if rows != n:
         raise ValueError(f"x has {rows} rows, but y has {n}")
     if n < 2:
@@ -68,8 +68,6 @@ def _check_request(request: Request, width: int, rows: int) -> None:
             f"x gives {width} inputs, so net needs at least {width + 1} to have one for noise; "
             f"it has {net.widths[0]}"
         )
-    if loss is not None and loss._is_pooled:
-        raise ValueError("x needs draws for each row, so it cannot go with a pooled loss")
     if "grow_k" in request.overrides:
         raise ValueError("grow_k cannot go with x: flat ranks do not show that a model uses x")
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._validation import is_device_array
+from ..._validation import to_numpy
 from ..table import Layout, read_table
 from ..warp import Floats
 
@@ -76,7 +76,7 @@ def _fill_missing(series: Any) -> tuple[Any, Any]:
         filled = series.astype(object).where(~missing, 0) if missing.any() else series
     else:
         try:
-            array = np.ma.asarray(series.get() if is_device_array(series) else series)
+            array = np.ma.asarray(to_numpy(series))
         except ValueError:
             return series, None  # read_table says what is wrong with it
         missing = np.ma.getmaskarray(array) | (array.data != array.data)

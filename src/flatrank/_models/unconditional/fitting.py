@@ -11,7 +11,7 @@ from ..._backends.base import Backend
 from ..._losses import PooledRankLoss, Sliced
 from ..._losses.sliced import directions
 from ..._network import MLP
-from ..._objective import DEFAULT_DRAWS
+from ..._objective import choose_draws
 from ..._optimize.monitor import Status
 from ..diagnostics import poor_distance, rank_distance
 from ..encoding import some_rows, without_outliers
@@ -86,10 +86,7 @@ def _override(recipe: Recipe, overrides: dict[str, Any], dimensions: int) -> Rec
     if recipe is POLISH and "grow_k" in overrides:  # K needs steps to grow in
         recipe = replace(recipe, steps=1000, stop_early=True)
     recipe = replace(recipe, **overrides)
-    least = max(term._least_pool for _, term in recipe.loss._terms())
-    draws = overrides.get("draws", max(recipe.draws, 4 * least) if least else DEFAULT_DRAWS)
-    if draws < least:
-        raise ValueError(f"draws must be at least k = {least} for a pool, not {draws}")
+    draws = choose_draws(recipe.loss, overrides.get("draws"), recipe.draws)
     return replace(
         recipe,
         loss=slice_rank_terms(recipe.loss, dimensions),

@@ -13,9 +13,9 @@ from ..._losses import Loss, PooledRankLoss, Sliced
 from ..._losses.base import Criterion, Term, WeightedSum, draw_key
 from ..._losses.rank import DEFAULT_TEMPERATURE
 from ..._losses.sliced import SlicedTerm, directions
-from ..._optimize.adam import Minibatches, run_adam
+from ..._optimize.adam import run_adam
 from ..._optimize.monitor import Callback, Monitor
-from ..._problem import Problem, Rows
+from ..._problem import Minibatches, Problem, Rows
 from ..._validation import Array
 from ..diagnostics import judge_flatness, rank_counts
 from ..encoding import some_rows

@@ -1,0 +1,119 @@
+"""What SciPy and `minimize` need of an objective, whatever lies behind it."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ._backends.base import Backend, Scalar
+from ._network import MLP
+from ._shards import ALONE
+from ._validation import Array, finite_array, positive_number, real_array, to_numpy
+
+Vector = NDArray[np.float64]
+# (step, theta) -> (value, gradient), all on the backend
+Steps = Callable[[int, Array], tuple[Scalar, Array]]
+
+COPIED_BYTES = 2**26
+_LARGEST = {name: float(np.finfo(name).max) for name in ("float32", "float64")}
+
+
+class BaseObjective(ABC):
+    """A smooth function of a network's parameters."""
+
+    _shards = ALONE
+
+    def __init__(self, net: MLP) -> None:
+        if not isinstance(net, MLP):
+            raise TypeError(f"net must be a flatrank.MLP, not {type(net).__name__}")
+        self._net, self._scale = net, 1.0
+
+    @property
+    def net(self) -> MLP:
+        return self._net
+
+    @property
+    def scale(self) -> float:
+        """The value is `scale` times the loss. The default suits SciPy's default tolerances."""
+        return self._scale
+
+    @scale.setter
+    def scale(self, scale: float) -> None:
+        self._scale = positive_number("scale", scale)
+
+    def __call__(self, theta: ArrayLike) -> tuple[float, Vector]:
+        """The value and a new float64 gradient; `(inf, zeros)` where they would not be finite."""
+        return self._evaluate(theta)
+
+    def value(self, theta: ArrayLike) -> float:
+        """The value alone, which costs about half as much; `inf` where it would not be finite."""
+        point = self._usable_theta(theta)
+        value = math.inf if point is None else self._value(point)
+        return value if math.isfinite(value) else math.inf
+
+    def hessp(self, theta: ArrayLike, p: ArrayLike) -> Vector:
+        """The Hessian times p, by a central difference of two exact gradients.
+
+        Expect a relative error near 1e-8 in float64 and 1e-3 in float32, on smooth networks.
+        """
+        with self._shards.together("p") as shared:
+            direction = self._host_vector("p", finite_array("p", p))
+            shared.append(direction)
+        point, largest = self._usable_theta(theta), float(np.abs(direction).max())
+        if largest == 0 or point is None:
+            return np.zeros_like(direction)
+        direction = direction / largest
+        step = 0.1 * float(np.finfo(self._net.dtype).eps) ** (1 / 3) / np.linalg.norm(direction)
+        ahead, behind = (self._evaluate(point + h * direction) for h in (step, -step))
+        if math.inf in (ahead[0], behind[0]):
+            return np.zeros_like(point)
+        return (ahead[1] - behind[1]) / (2 * step) * largest
+
+    @property
+    @abstractmethod
+    def _backend(self) -> Backend: ...
+
+    @abstractmethod
+    def _value(self, theta: Vector) -> float: ...
+
+    @abstractmethod
+    def _value_and_grad(self, theta: Vector) -> tuple[float, Vector]: ...
+
+    @abstractmethod
+    def _steps(self, batch_size: int | None) -> Steps:
+        """What one run of Adam follows."""
+
+    def _is_stuck(self, value: float, gradient: Vector) -> bool:
+        return False
+
+    def _keep(self, backend: Backend, rows_last: Array) -> Array:
+        """A private copy on the backend, unless the array is large or on a device already."""
+        if not isinstance(rows_last, np.ndarray) or rows_last.nbytes > COPIED_BYTES:
+            return backend.asarray(rows_last.T, self._net.dtype).T
+        return backend.asarray(rows_last, self._net.dtype, copy=True)
+
+    def _host_vector(self, name: str, vector: Any) -> Vector:
+        return np.asarray(to_numpy(self._net._check_length(name, vector)), np.float64)
+
+    def _usable_theta(self, theta: ArrayLike) -> Vector | None:
+        """theta on the host, or None if it is not finite in the network's dtype."""
+        if self._shards.comm is None:  # spares the common case the context manager's cost
+            vector = self._host_vector("theta", real_array("theta", theta))
+        else:
+            with self._shards.together("theta and scale") as shared:
+                vector = self._host_vector("theta", real_array("theta", theta))
+                shared += [vector, self._scale]
+        return vector if np.abs(vector).max() <= _LARGEST[self._net._architecture.dtype] else None
+
+    def _evaluate(self, theta: ArrayLike) -> tuple[float, Vector]:
+        point = self._usable_theta(theta)
+        if point is not None:
+            value, gradient = self._value_and_grad(point)
+            if math.isfinite(value) and np.isfinite(gradient).all():
+                return value, gradient
+        return math.inf, np.zeros(self._net.n_params)

@@ -1,0 +1,122 @@
+"""Rows spread over MPI ranks. Every method is collective; with no communicator, each is trivial."""
+
+from __future__ import annotations
+
+import zlib
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._backends.base import Backend
+from ._scale import NORMAL_IQR, combine_scales, robust_scale
+from ._validation import Array
+
+_RELAYED = (StopIteration, KeyboardInterrupt, TypeError, ValueError, MemoryError)
+
+
+class _Together:
+    def __init__(self, comm: Any, alike: str) -> None:
+        self._comm, self._alike = comm, alike
+        self._shared: list[Any] = []
+
+    def __enter__(self) -> list[Any]:
+        return self._shared
+
+    def __exit__(self, _kind: object, failure: BaseException | None, _trace: object) -> None:
+        if self._comm is None:
+            return
+        from mpi4py import MPI
+
+        checksum = zlib.crc32(b"".join(map(_as_bytes, self._shared)))
+        flags = np.array([failure is not None, checksum, -checksum], np.int64)
+        self._comm.Allreduce(MPI.IN_PLACE, flags, MPI.MAX)
+        if flags[0]:
+            kind = next((kind for kind in _RELAYED if isinstance(failure, kind)), RuntimeError)
+            reports = self._comm.allgather(None if failure is None else (kind, str(failure)))
+            if failure is None:
+                rank, (kind, message) = next(pair for pair in enumerate(reports) if pair[1])
+                raise kind(f"on rank {rank}: {message}")
+        elif flags[1] != -flags[2]:
+            raise ValueError(f"{self._alike} must be the same on every rank")
+
+
+@dataclass(frozen=True)
+class Shards:
+    comm: Any = None  # an mpi4py communicator of several ranks
+    first_row: int = 0  # of this rank's shard, among all the rows
+    all_rows: int = 0
+
+    def together(self, alike: str = "") -> _Together:
+        """A context that raises on every rank if its block does on any, so none is left waiting.
+
+        It gives a list. What the block adds must be the same on every rank; `alike` names it.
+        """
+        return _Together(self.comm, alike)
+
+    def holding(self, rows: int) -> Shards:
+        """These shards, once this rank has so many rows."""
+        counts = [rows] if self.comm is None else self.comm.allgather(rows)
+        rank = 0 if self.comm is None else self.comm.Get_rank()
+        return replace(self, first_row=sum(counts[:rank]), all_rows=sum(counts))
+
+    def from_first_rank(self, value: int) -> int:
+        return value if self.comm is None else self.comm.bcast(value)
+
+    def add(self, backend: Backend, part: Array) -> Array:
+        if self.comm is None:
+            return part
+        return backend.asarray(self._sum(backend.to_host(part)), "float64")
+
+    def _sum(self, part: NDArray[Any]) -> NDArray[Any]:
+        # MPI does not promise every rank the same bits from Allreduce.
+        total = np.empty(part.shape, part.dtype)
+        self.comm.Reduce(np.ascontiguousarray(part), total)
+        self.comm.Bcast(total)
+        return total
+
+    def robust_scale(self, backend: Backend, y: Array) -> float:
+        """Of all the ranks' rows, exactly, without gathering them."""
+        if self.comm is None:
+            return robust_scale(backend.xp, y)
+        columns = backend.to_host(y)
+        return combine_scales([self._column_scale(np.sort(c.astype(float))) for c in columns])
+
+    def _column_scale(self, ordered: NDArray[np.float64]) -> float:
+        positions = np.array([0.25, 0.5, 0.75]) * (self.all_rows - 1)
+        neighbours = np.array([np.floor(positions), np.ceil(positions)])
+        below, above = self._order_statistics(ordered, neighbours)
+        low, median, high = below + (positions - neighbours[0]) * (above - below)
+        if high > low:
+            return float(high - low) / NORMAL_IQR
+        return float(self._sum(np.abs(ordered - median).sum(keepdims=True))[0]) / self.all_rows
+
+    def _order_statistics(self, ordered: NDArray[np.float64], ranks: Array) -> NDArray[np.float64]:
+        """Found a bit at a time, among the integers that sort as the floats do."""
+        sign = np.uint64(2**63)
+
+        def as_floats(codes: NDArray[np.uint64]) -> NDArray[np.float64]:
+            return np.where(codes & sign, codes ^ sign, ~codes).view(np.float64)
+
+        codes = np.zeros(ranks.shape, np.uint64)
+        for bit in reversed(range(64)):
+            trial = codes | np.uint64(1 << bit)
+            smaller = self._sum(np.searchsorted(ordered, as_floats(trial)))
+            codes = np.where(smaller <= ranks, trial, codes)
+        return as_floats(codes)
+
+
+ALONE = Shards()
+
+
+def _as_bytes(item: object) -> bytes:
+    return item.tobytes() if isinstance(item, np.ndarray) else repr(item).encode()
+
+
+def open_shards(comm: Any) -> Shards:
+    if comm is None:
+        return ALONE
+    if not all(hasattr(comm, name) for name in ("Get_size", "Allreduce", "allgather")):
+        raise TypeError(f"comm must be an mpi4py communicator, not {type(comm).__name__}")
+    return Shards(comm if comm.Get_size() > 1 else None)

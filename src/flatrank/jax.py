@@ -1,0 +1,139 @@
+"""flatrank's losses and networks as differentiable JAX functions. Needs the jax extra."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ._cupy import load_cupy
+from ._losses import Loss
+from ._network import MLP
+from ._validation import Array, whole_number
+
+try:
+    import jax
+    import jax.numpy as jnp
+    from jax.experimental.buffer_callback import buffer_callback
+except ImportError as error:
+    raise ImportError("flatrank.jax needs a recent JAX: install flatrank's `jax` extra") from error
+
+__all__ = ["wrap"]
+
+DLPACK_CPU = 1
+
+
+def wrap(obj: Loss | MLP, *, threads: int | None = None) -> Callable[..., jax.Array]:
+    """A loss as `f(samples, y, seed=0)`, or a network as `f(theta, inputs)`.
+
+    They work under `jit`, `vmap` and first-order reverse differentiation, and the seed may be
+    traced. The kernels read XLA's own buffers, with the CUDA backend for those on a GPU.
+    """
+    if isinstance(obj, MLP):
+        return _wrap_network(obj, threads)
+    if isinstance(obj, Loss):
+        return _wrap_loss(obj, threads)
+    raise TypeError(f"wrap takes a flatrank loss or MLP, not {obj!r}")
+
+
+def _wrap_loss(loss: Loss, threads: int | None) -> Callable[..., jax.Array]:
+    @_callback
+    def value(samples: Array, y: Array, seed: Array) -> Sequence[Array]:
+        return [loss(samples, y, int(seed), threads=threads)]
+
+    @_callback
+    def value_and_grad(samples: Array, y: Array, seed: Array) -> Sequence[Array]:
+        return loss.value_and_grad(samples, y, int(seed), threads=threads)
+
+    @jax.custom_vjp
+    def differentiable(samples: jax.Array, y: jax.Array, seed: jax.Array) -> jax.Array:
+        return value([((), samples.dtype)], samples, y, seed)[0]
+
+    def forward(samples: Any, y: Any, seed: Any) -> tuple[jax.Array, jax.Array]:
+        if y.perturbed:
+            raise ValueError("the loss has no gradient in y; pass jax.lax.stop_gradient(y)")
+        draws = samples.value
+        results = [((), draws.dtype), (draws.shape, draws.dtype)]
+        total, gradient = value_and_grad(results, draws, y.value, seed.value)
+        return total, gradient
+
+    def backward(gradient: jax.Array, d_value: Any) -> tuple[jax.Array | None, ...]:
+        unused = isinstance(d_value, jax.custom_derivatives.SymbolicZero)
+        return None if unused else d_value * gradient, None, None
+
+    differentiable.defvjp(forward, backward, symbolic_zeros=True)
+    compiled = jax.jit(differentiable)
+
+    def function(samples: Any, y: Any, seed: Any = 0) -> jax.Array:
+        if not isinstance(seed, jax.Array):
+            seed = np.uint32(whole_number("seed", seed, 0, 2**32 - 1))
+        elif seed.shape or not jnp.issubdtype(seed.dtype, jnp.integer):
+            raise TypeError(f"seed must be one whole number, not {seed.dtype}{list(seed.shape)}")
+        return compiled(_floating(samples), _floating(y), seed)
+
+    return function
+
+
+def _wrap_network(net: MLP, threads: int | None) -> Callable[..., jax.Array]:
+    @_callback
+    def run(theta: Array, inputs: Array) -> Sequence[Array]:
+        return [net(theta, inputs, threads=threads)]
+
+    @_callback
+    def pull_back(theta: Array, inputs: Array, d_out: Array) -> Sequence[Array]:
+        return net.vjp(theta, inputs, threads=threads)[1](d_out)  # JAX cannot hold the tape
+
+    @jax.custom_vjp
+    def differentiable(theta: jax.Array, inputs: jax.Array) -> jax.Array:
+        dtype = jax.dtypes.canonicalize_dtype(net.dtype)
+        return run([((len(inputs), net.widths[-1]), dtype)], theta, inputs)[0]
+
+    def backward(given: tuple[jax.Array, jax.Array], d_out: jax.Array) -> tuple[jax.Array, ...]:
+        return tuple(pull_back([(array.shape, array.dtype) for array in given], *given, d_out))
+
+    differentiable.defvjp(lambda *given: (differentiable(*given), given), backward)
+    compiled = jax.jit(differentiable)
+
+    def function(theta: Any, inputs: Any) -> jax.Array:
+        return compiled(net._check_length("theta", _floating(theta)), _floating(inputs))
+
+    return function
+
+
+def _floating(value: Any) -> jax.Array:
+    array = jnp.asarray(value)
+    return array.astype(jnp.promote_types(array.dtype, jnp.float32))
+
+
+def _callback(function: Callable[..., Sequence[Array]]) -> Callable[..., list[jax.Array]]:
+    """function of NumPy or CuPy arrays, as one of (the results' shapes and dtypes, *JAX arrays)."""
+
+    def fill(view: Callable[[Any], Array], outs: Sequence[Any], buffers: Sequence[Any]) -> None:
+        for out, result in zip(outs, function(*map(view, buffers)), strict=True):
+            view(out)[...] = result
+
+    def on_buffers(context: Any, outs: Sequence[Any], *buffers: Any) -> None:
+        kind, number = buffers[0].__dlpack_device__()
+        if kind == DLPACK_CPU:
+            fill(np.asarray, outs, buffers)
+            return
+        cupy = load_cupy()
+        with cupy.cuda.Device(number), cupy.cuda.Stream.from_external(_Stream(context.stream)):
+            fill(cupy.from_dlpack, outs, buffers)
+
+    def call(results: Sequence[tuple[Any, Any]], *arrays: jax.Array) -> list[jax.Array]:
+        types = [jax.ShapeDtypeStruct(*result) for result in results]  # type: ignore[no-untyped-call]
+        return buffer_callback(on_buffers, types, vmap_method="sequential")(*arrays)
+
+    return call
+
+
+class _Stream:
+    """XLA's stream, in the CUDA stream protocol."""
+
+    def __init__(self, pointer: int) -> None:
+        self._pointer = pointer
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self._pointer
