@@ -221,3 +221,50 @@ def test_overrides_warm_starts_and_ctrl_c_keep_what_was_learned():
 def test_bad_arguments_are_refused(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@pytest.mark.parametrize("kind", ["amounts", "counts", "rare events"])
+def test_zero_inflated_data_keep_their_share_of_zeros_and_their_mean(kind):
+    rng = np.random.default_rng(0)
+    wet, x = rng.random(len(X)) < 0.3, np.column_stack([X, rng.random(len(X))])
+    y = {
+        "amounts": wet * rng.exponential(np.exp(X / 2)),
+        "counts": wet * rng.poisson(np.exp(1 + X / 2)),
+        "rare events": rng.logistic(X - 3.5) > 0,
+    }[kind]
+    draws = fr.fit(y, x, rng=0).sample(100, x, rng=0)
+    assert (draws == 0).mean() == pytest.approx((y == 0).mean(), abs=0.04)
+    assert draws.mean() == pytest.approx(y.mean(), rel=0.2, abs=0.02)
+
+
+def test_a_line_through_skewed_inputs_stays_straight():
+    x = np.random.default_rng(1).lognormal(0, 1.5, 400)
+    model = fr.fit(3 * x + np.random.default_rng(2).standard_normal(400), x, **QUICK)
+    far = x.max() * np.array([1, 1.5])
+    np.testing.assert_allclose(model.mean(far), 3 * far, rtol=0.1)
+
+
+def test_heavy_tailed_noise_keeps_its_tails():
+    x = np.random.default_rng(0).standard_normal(8000)
+    model = fr.fit(x + stats.t(2).rvs(8000, random_state=0), x, rng=0, steps=500)
+    np.testing.assert_allclose(
+        model.quantile([0.99, 0.999], [0])[0], stats.t(2).ppf([0.99, 0.999]), rtol=0.4
+    )
+
+
+def test_a_diverging_fit_warns():
+    with pytest.warns(fr.TrainingWarning, match="the fit is poor"):
+        fr.fit(changing_spread(X), X, learning_rate=1e3, **QUICK)
+
+
+def test_tables_are_never_silently_misread():
+    pd = pytest.importorskip("pandas")
+    y, x = pd.DataFrame(pair(X), columns=["a", "b"]), pd.DataFrame({"x": X})
+    model, v = fr.fit(y, x, rng=0, steps=1), y[:3]
+    assert np.array_equal(model.cdf(v, x[:2]), model.cdf(v[["b", "a"]], x[:2]))
+    with pytest.raises(ValueError, match="same index in different orders"):
+        fr.fit(y.sort_values("a"), x)
+    with pytest.raises(TypeError, match="mixes numbers with text such as '\\?'"):
+        fr.fit(y, x.astype(object).where(x < 1.9, "?"))
+    with pytest.warns(UserWarning, match="if it holds numbers, convert it"):
+        fr.fit(y, x.astype(str), steps=0)

@@ -133,3 +133,7 @@ def test_columns_are_matched_by_name():
 def test_bad_options_are_refused(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         fr.fit(Y, **options)
+
+
+def test_a_warm_start_keeps_the_bounds():
+    assert fr.fit(Y, rng=0, warm_start=fr.fit(Y, rng=0, bounds=(-9, 5))).quantile(1) <= 5

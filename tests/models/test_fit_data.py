@@ -147,3 +147,16 @@ def test_any_small_sample_gives_a_sound_model(values, dimensions):
         assert (np.diff(quantiles) >= 0).all()
         assert (np.diff(model.cdf(np.sort(draws[:, 0]))) >= 0).all()
         assert (model.pdf(quantiles) >= 0).all()
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_small_distant_mode_stays_where_it_is(side):
+    y = side * np.append(NORMAL[:980], 100 + NORMAL[980:1000])
+    draws = side * draws_from(y)
+    assert np.median(draws[draws > 50]) == pytest.approx(100, abs=2)
+
+
+def test_shares_still_sum_to_one():
+    draws = draws_from(np.random.default_rng(0).dirichlet([0.5] * 3, 1000), steps=100)
+    np.testing.assert_allclose(draws.sum(axis=1), 1, atol=1e-4)
+    assert draws.min() >= 0

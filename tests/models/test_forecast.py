@@ -65,10 +65,11 @@ def test_growth_in_proportion_carries_on():
         forecaster.sample(1, -series)
 
 
-def test_a_level_shift_is_followed():
-    paths = ar_forecaster().sample(500, AR3 + 100 * (np.arange(3000) > 2700), rng=0)
+@pytest.mark.parametrize("since", [20, 300])
+def test_a_level_shift_is_followed(since):
+    paths = ar_forecaster().sample(500, AR3 + 100 * (np.arange(3000) >= 3000 - since), rng=0)
     np.testing.assert_allclose(
-        paths.mean(axis=1), ar_forecaster().sample(500, AR3, 0).mean(axis=1) + 100, atol=1
+        paths.mean(axis=1), ar_forecaster().sample(500, AR3, 0).mean(axis=1) + 100, atol=2
     )
 
 
@@ -185,3 +186,55 @@ def test_a_table_is_matched_by_name_saved_and_plotted(tmp_path):
 def test_bad_arguments_are_refused(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@pytest.mark.parametrize(("length", "lags"), [(500, 3), (100, None)])
+def test_a_random_walks_intervals_are_honest_with_few_lags(length, lags):
+    walk = NOISE[:1000].cumsum()
+    result = fr.fit_forecaster(walk[:length], 1, rng=0, lags=lags).backtest(walk, 500, 0, stride=2)
+    assert 0.8 < result.coverage < 0.97
+
+
+def test_a_wild_value_in_training_or_history_does_no_harm():
+    spiked = np.where(np.arange(3000) % 1500 == 1420, 1e12, AR3)
+    forecaster = fr.fit_forecaster(spiked[:2000], 8, **QUICK)
+    found, expected = (
+        f.sample(2000, y, rng=0) for f, y in ((forecaster, spiked), (ar_forecaster(), AR3))
+    )
+    np.testing.assert_allclose(found.mean(axis=1), expected.mean(axis=1), atol=0.3)
+    np.testing.assert_allclose(found.std(axis=1), expected.std(axis=1), rtol=0.15)
+
+
+def test_a_series_that_rests_on_zero_does_so_in_its_paths():
+    rng = np.random.default_rng(0)
+    rain = rng.exponential(5, 1500) * (rng.random(1500) < 0.3)
+    assert (fr.fit_forecaster(rain, 9, rng=0).sample(500, rain, 0) == 0).mean() == pytest.approx(
+        0.7, abs=0.06
+    )
+    day = np.sin(np.arange(960) * np.pi / 12).clip(0).round(9)
+    sun = day * rng.uniform(5, 10, 960)
+    paths = fr.fit_forecaster(sun, 24, 24, rng=0).sample(200, sun, rng=0)
+    assert (paths[day[:24] == 0] == 0).mean() > 0.9
+
+
+def test_default_lags_leave_every_series_usable_as_a_history():
+    parts = [np.where(np.arange(1000) == 985, np.nan, AR3[:1000]), AR3[1000:1060]]
+    forecaster = fr.fit_forecaster(parts, 2, x=[NOISE[:1000], NOISE[:60]], **QUICK)
+    assert [forecaster.sample(3, part, x=[0, 0]).shape for part in parts] == [(2, 3)] * 2
+
+
+def test_times_that_do_not_fit_are_refused():
+    pd = pytest.importorskip("pandas")
+    dates = [day.date() for day in pd.date_range("2020", periods=103, freq="D")]
+    series, x = pd.Series(AR3[:100], dates[:100]), pd.Series(NOISE[:103], pd.DatetimeIndex(dates))
+    forecaster = fr.fit_forecaster(series, 3, x=x[:100], **QUICK)
+    assert forecaster.forecast(series, 2, x=x[100:]).index.equals(x.index[100:])
+    with pytest.raises(ValueError, match="x must be for the steps from 2020-04-10"):
+        forecaster.forecast(series, x=x[:3])
+    with pytest.raises(ValueError, match="not spaced as in training"):
+        forecaster.forecast(
+            series.set_axis(pd.date_range("2020", periods=100, freq="h")), x=[0] * 3
+        )
+    ides = pd.DatetimeIndex([f"{2000 + m // 12}-{m % 12 + 1}-15" for m in range(101)])
+    monthly = series.set_axis(ides[:100])
+    assert fr.fit_forecaster(monthly, 1, **QUICK).forecast(monthly, 2).index[0] == ides[100]

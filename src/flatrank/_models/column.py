@@ -73,6 +73,12 @@ class Column:
         t[y >= self.upper] = math.inf
         return t
 
+    def limits(self) -> Floats:
+        """The t of the lower and upper bounds, where a conditional model clips."""
+        if self.closed_below or self.closed_above:
+            return np.array([-math.inf, math.inf])
+        return self._continuous(np.array([self.lower, self.upper]))
+
     def slope(self, y: Floats) -> Floats:
         """dt / dy of the continuous part, and 0 where it has no support."""
         warp, slope = self.warp, np.zeros_like(y)
@@ -116,14 +122,24 @@ def fit_column(
     bounds: tuple[float, float],
     rounded: bool | None,
     rng: np.random.Generator,
-    hard_edges: bool,
+    conditional: bool,
 ) -> Column:
-    """rounded=None rounds the draws if y holds whole numbers."""
+    """rounded=None rounds the draws if y holds whole numbers.
+
+    For a conditional model the warp has no edges, since another x may lead past them. Its draws are
+    clipped to the bounds instead, and a point mass at either end becomes such a bound.
+    """
     (lower, upper), rest = bounds, np.sort(y)
     # From 2^52 on, every float is whole.
     whole = is_whole(y) and bool(np.abs(rest[[len(y) // 4, 3 * len(y) // 4]]).max() < 2**52)
     rounded = whole if rounded is None else rounded
     atoms, counts = _find_atoms(rest)
+    in_a_row = whole and len(atoms) > 1 and np.ptp(atoms) == len(atoms) - 1
+    if conditional and len(atoms) and (counts.sum() < len(y) or in_a_row) and rounded == whole:
+        lower = float(rest[0]) if atoms[0] == rest[0] else lower
+        upper = float(rest[-1]) if atoms[-1] == rest[-1] else upper
+        inner = (atoms > rest[0]) & (atoms < rest[-1])
+        atoms, counts = atoms[inner], counts[inner]
     if len(atoms):
         others = rest[~np.isin(rest, atoms)]
         # A whole number's cell is a gap already, unless the other values dwarf it.
@@ -138,7 +154,7 @@ def fit_column(
             rest += rng.uniform(-0.5, 0.5, len(rest))
             rest.sort()
         edges = (np.ceil(lower) - 0.5, np.floor(upper) + 0.5) if whole else bounds
-        warp = fit_warp(rest, *_outside(rest, *edges), hard_edges)
+        warp = fit_warp(rest, None if conditional else _outside(rest, *edges))
         positions = warp.forward(np.clip(atoms, rest[0], rest[-1]))
     widths = 3 * counts / max(len(rest), len(y) / 3)  # about as dense as the rest
     return Column(

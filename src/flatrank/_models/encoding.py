@@ -43,6 +43,13 @@ class Encoding:
             y[index] = self.columns[index].restrict(implied)
         return y
 
+    def breaks_relations(self, y: Floats) -> NDArray[np.bool_]:
+        """The rows in which decode had to move a related column to keep it within its bounds."""
+        related = [index for index in range(len(y)) if index not in self.free]
+        implied = self.offsets[related, None] + self.relations[related] @ y[list(self.free)]
+        tolerance = np.array([1e-4 * self.columns[index].warp.scale for index in related])
+        return np.asarray((np.abs(implied - y[related]) > tolerance[:, None]).any(axis=0))
+
     def whiten(self, t: Floats) -> Floats:
         return self.whitening @ (t - self.centre[:, None])
 
@@ -82,11 +89,11 @@ def fit_encoding(
     rng: np.random.Generator,
     *,
     keep_all: bool,
-    hard_edges: bool,
+    conditional: bool,
 ) -> tuple[Encoding, Floats]:
     """The encoding and t. With keep_all, every column is free."""
     columns = tuple(
-        fit_column(*column, rng, hard_edges) for column in zip(y, bounds, rounded, strict=True)
+        fit_column(*column, rng, conditional) for column in zip(y, bounds, rounded, strict=True)
     )
     free, relations, offsets = tuple(range(len(y))), np.zeros((len(y), len(y))), np.zeros(len(y))
     if len(y) > 1 and not keep_all:
@@ -94,7 +101,8 @@ def fit_encoding(
     t = _encode(columns, free, y, rng)
     bulk = without_outliers(some_rows(t, rng))
     covariance = np.atleast_2d(np.cov(bulk, ddof=0))
-    if bulk.shape[1] < 5 * len(t):  # too few rows to trust the correlations
+    # A conditional model's bounds must stay along the axes, and few rows give poor correlations.
+    if conditional or bulk.shape[1] < 5 * len(t):
         covariance = np.diag(np.diag(covariance))
     values, vectors = np.linalg.eigh(covariance)
     whitening = (vectors / np.sqrt(values.clip(1e-10 * values[-1] or 1))) @ vectors.T

@@ -22,7 +22,7 @@ from .conditional.fitting import fit_conditional
 from .conditional.model import ConditionalModel
 from .model import Model
 from .request import Request
-from .table import read_bounds, read_table, read_whole_numbers
+from .table import check_aligned, read_bounds, read_table, read_whole_numbers
 from .unconditional.fitting import fit_unconditional
 
 
@@ -91,6 +91,7 @@ def fit(
     """
     kernels, generator = select_backend(backend, threads, y, x), random_generator(rng)
     columns, layout = read_table("y", y)
+    check_aligned(y, x)
     overrides = _check_overrides(loss, draws, grow_k, steps, learning_rate, x is not None)
     check_reporting(callback, progress)
     if net is not None and not isinstance(net, MLP):
@@ -109,6 +110,13 @@ def fit(
             raise ValueError("warm_start needs x if, and only if, it was fitted with x")
         columns, distribution = warm_start._layout.read("y", y), warm_start._noise
         layout = replace(layout, names=warm_start.columns or layout.names)
+        if bounds is None:  # the earlier ones, where the new data keep to them
+            bounds = [
+                (old.lower, old.upper)
+                if old.lower <= new.min() and new.max() <= old.upper
+                else None
+                for old, new in zip(warm_start._encoding.columns, columns, strict=True)
+            ]
     request = Request(
         columns,
         layout,

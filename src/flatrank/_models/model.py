@@ -17,7 +17,7 @@ from .._validation import Array, Seed, random_generator, real_array, to_numpy, w
 from . import records, storage
 from .diagnostics import RankCheck, default_draws, judge_flatness, rank_counts
 from .encoding import Encoding
-from .table import Layout, Name
+from .table import Layout, Name, check_aligned
 from .warp import Floats
 
 if TYPE_CHECKING:
@@ -130,6 +130,7 @@ class Model(ABC):
 
     def _read_pair(self, y: ArrayLike, x: Any) -> tuple[Floats, Floats]:
         observed, given = self._layout.read("y", y), self._read_x(x)
+        check_aligned(y, x)
         if x is None:
             return observed, np.empty((0, observed.shape[1]))
         if given.shape[1] != observed.shape[1]:

@@ -37,12 +37,12 @@ class Request:
     backend: Backend
     rng: np.random.Generator
 
-    def encode(self, *, hard_edges: bool) -> tuple[Encoding, Floats]:
+    def encode(self, *, conditional: bool) -> tuple[Encoding, Floats]:
         """The encoding and t (f, n), with a free column for each of a given network's outputs."""
         free = self.warm_start._encoding.free if self.warm_start else ()
         keep_all = self.net is not None or len(free) == len(self.y)
         encoding, t = fit_encoding(
-            self.y, self.bounds, self.rounded, self.rng, keep_all=keep_all, hard_edges=hard_edges
+            self.y, self.bounds, self.rounded, self.rng, keep_all=keep_all, conditional=conditional
         )
         if free and encoding.free != free:
             raise ValueError("warm_start has constant or related columns that y does not")

@@ -101,7 +101,7 @@ def _is_sequence(value: object) -> bool:
 
 def read_bounds(bounds: Any, y: Floats, layout: Layout) -> list[tuple[float, float]]:
     """Each column's (lower, upper). None means from 0 if nothing is negative, else unbounded."""
-    single = not _is_sequence(bounds) or not any(map(_is_sequence, bounds))
+    single = not _is_sequence(bounds) or (len(bounds) == 2 and not any(map(_is_sequence, bounds)))
     result = []
     for index, pair in enumerate(_per_column("bounds", bounds, layout, single)):
         least, greatest = y[index].min(), y[index].max()
@@ -133,3 +133,11 @@ def read_whole_numbers(whole_numbers: Any, y: Floats, layout: Layout) -> list[bo
         if choice is not None and flag("whole_numbers", choice) and not is_whole(y[index]):
             raise ValueError(f"whole_numbers is True, but {layout.label(index)} has fractions")
     return [None if choice is None else bool(choice) for choice in choices]
+
+
+def check_aligned(y: Any, x: Any) -> None:
+    """Rows are paired by position, so pandas objects in different orders are refused."""
+    if not (hasattr(y, "iloc") and hasattr(x, "iloc")) or len(y) != len(x):
+        return
+    if not y.index.equals(x.index) and y.index.isin(x.index).all():
+        raise ValueError("x and y have the same index in different orders; use x.loc[y.index]")

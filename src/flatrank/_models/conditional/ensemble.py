@@ -18,12 +18,13 @@ CHUNK_BYTES = 2**23
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """Each member maps [features, noise_scale * noise] to residuals."""
+    """Each member maps [features, reshaped noise] to residuals."""
 
     net: MLP
     thetas: Floats  # (members, n_params)
     noise: Any  # a distribution, or None for the standard normal
     noise_scale: float = 1.0
+    tail_stretch: float = 0.0
 
     def draw(
         self, backend: Backend, features: Array, size: int, rng: np.random.Generator
@@ -40,20 +41,29 @@ class Ensemble:
                 inputs = backend.xp.empty((self.net.widths[0], len(slots)), self.net.dtype)
                 inputs[: len(features)] = features[:, backend.asarray(slots // size, "int64")]
                 draw_noise(backend, inputs[len(features) :], self.noise, key, done)
-                inputs[len(features) :] *= self.noise_scale
+                inputs[len(features) :] = self._reshape(inputs[len(features) :])
                 out[:, slots] = backend.to_host(_forward(backend, self.net, theta, inputs))
                 done += len(slots)
         return out.reshape(len(out), features.shape[1], size)
 
     def spread(self, backend: Backend, features: Array, size: int) -> Floats:
         """Outputs (outputs, rows, size) for evenly spread noise, dealt out among the members."""
-        noise = self.noise_scale * even_noise(backend, self.net, len(features), self.noise, size)
+        noise = self._reshape(even_noise(backend, self.net, len(features), self.noise, size))
         members = len(self.thetas)
         parts = [
             outputs_for(backend, self.net, theta, features, noise[:, member::members])
             for member, theta in enumerate(self.thetas)
         ]
         return np.concatenate([backend.to_host(part) for part in parts], axis=1).transpose(0, 2, 1)
+
+    def _reshape(self, noise: Array) -> Array:
+        return reshape_noise(noise, self.noise_scale, self.tail_stretch)
+
+
+def reshape_noise(noise: Array, scale: float, stretch: float) -> Array:
+    """Normal noise, with its outer tenth on each side stretched, and then scaled."""
+    excess = noise - noise.clip(-1.3, 1.3)
+    return scale * (noise + stretch * excess * abs(excess))
 
 
 def even_noise(backend: Backend, net: MLP, features: int, noise: Any, size: int) -> Array:

@@ -13,7 +13,7 @@ from .. import records
 from ..encoding import without_outliers
 from ..warp import Floats
 
-LINEAR_REACH = 12.0  # standard deviations, past which an input grows only logarithmically
+LINEAR_REACH = 40.0  # standard deviations, past which an input grows only logarithmically
 MAX_BINS = 32
 MAX_RAMPS = 256
 

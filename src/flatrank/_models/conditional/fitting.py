@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,12 +10,12 @@ import numpy as np
 
 from ..._losses import EnergyScore, RankLoss
 from ..._network import MLP
-from ..encoding import SAMPLE_ROWS, bulk_rows, some_rows
+from ..encoding import FARTHEST, SAMPLE_ROWS, Encoding, bulk_rows, some_rows
 from ..request import Request, slice_rank_terms
 from ..ridge import fit_ridge
 from ..warp import Floats
 from .ensemble import Ensemble
-from .features import Expander, Features, fit_features
+from .features import LINEAR_REACH, Expander, Features, fit_features
 from .inputs import describe_inputs
 from .model import ConditionalModel
 from .training import Recipe, Trainer
@@ -35,22 +36,25 @@ def fit_conditional(request: Request, x: Any) -> tuple[ConditionalModel, Optimiz
     raw, n = inputs.read(x), request.y.shape[1]
     _check_request(request, *raw.shape)
 
-    encoding, t = request.encode(hard_edges=False)
     if earlier:
         features = earlier._features
     else:
         features = fit_features(some_rows(raw, rng), n, ramps=request.net is None)
     scaled = features.standardise(raw)
-    linear, spreads, residuals = _fit_linear(scaled, encoding.whiten(t), rng)
+    encoding, t = request.encode(conditional=True)
+    encoding, t = _drop_needless_knees(encoding, t, request.y, scaled, rng)
+    linear, spreads, targets = _fit_linear(scaled, encoding, t, rng)
     start = earlier._ensemble if earlier else _start(request, features, scaled, len(t))
 
     recipe = replace(_recipe(n), **request.overrides)
     recipe = replace(recipe, loss=slice_rank_terms(recipe.loss, len(t)))
     expand = Expander(features, request.backend, start.net.dtype.name)
-    trainer = Trainer(request.backend, start, expand, scaled, residuals, recipe, rng)
+    trainer = Trainer(request.backend, start, expand, scaled, targets, recipe, rng)
     ensemble, result = trainer.run(request.callback, request.progress)
     if start.noise is None and result.nit:  # other noise need not be centred on 0
         ensemble = trainer.calibrate(ensemble)
+    if result.nit > 20 and np.median(result.history[-10:]) > 3 * np.median(result.history[:3]):
+        result["warning"] = "the fit is poor: the loss rose in training. Lower the learning rate"
     model = ConditionalModel(
         request.layout, encoding, inputs, features, linear, spreads, ensemble, result.history
     )
@@ -78,23 +82,55 @@ def _recipe(n: int) -> Recipe:
     return Recipe(LOSS, 2, steps, 1e-2, batch_size)
 
 
+def _ordinary_rows(x: Floats, t: Floats, rng: np.random.Generator) -> Any:
+    """Rows to fit a line to: not too many, and no outliers."""
+    rows = rng.permutation(x.shape[1])[:SAMPLE_ROWS]
+    ordinary = bulk_rows(t[:, rows]) & (np.abs(x[:, rows]).max(axis=0) <= LINEAR_REACH)
+    return rows[ordinary] if ordinary.sum() > 10 else rows
+
+
+def _drop_needless_knees(
+    encoding: Encoding, t: Floats, y: Floats, x: Floats, rng: np.random.Generator
+) -> tuple[Encoding, Floats]:
+    """A heavy tail in y may come from x alone, and then a knee would only bend a straight line."""
+    columns = list(encoding.columns)
+    for row, index in enumerate(encoding.free):
+        bent = columns[index]
+        straight = replace(bent, warp=replace(bent.warp, lower_knee=math.inf, upper_knee=math.inf))
+        if bent == straight or bent.atoms:
+            continue
+        plain = straight.encode(y[index], rng).clip(-FARTHEST, FARTHEST)
+        rows = _ordinary_rows(x, t[row][None], rng)
+        errors = [np.abs(fit_ridge(x[:, rows], v[rows]).residuals).mean() for v in (plain, t[row])]
+        # Laplace likelihoods, compared in y's units.
+        stretch = np.log(bent.warp.slope(y[index, rows]) / straight.warp.slope(y[index, rows]))
+        if errors[0] * np.exp(stretch.mean()) < errors[1]:
+            columns[index], t[row] = straight, plain
+    return replace(encoding, columns=tuple(columns)), t
+
+
 def _fit_linear(
-    x: Floats, latent: Floats, rng: np.random.Generator
+    x: Floats, encoding: Encoding, t: Floats, rng: np.random.Generator
 ) -> tuple[Floats, Floats, Floats]:
-    """Coefficients (f, inputs + 1) with the intercept last, spreads (f,), and scaled residuals.
+    """Coefficients (f, inputs + 1) with the intercept last, spreads (f,), and the targets.
 
     The networks learn only what a straight line misses, so with few rows they fall back on it.
-    Residuals are left-out ones: the line has seen the rows that the networks hold out.
+    Residuals are left-out ones: the line has seen the rows that the networks hold out. The targets
+    (3 f, n) are those over the spreads, then each row's limits in the same units.
     """
-    rows = rng.permutation(x.shape[1])[:SAMPLE_ROWS]
-    rows = rows[bulk_rows(latent[:, rows])] if len(rows) > 10 else rows
+    limits = np.array([encoding.columns[index].limits() for index in encoding.free])
+    limits = encoding.whiten(limits.clip(-FARTHEST, FARTHEST))
+    latent = encoding.whiten(t).clip(limits[:, :1], limits[:, 1:])
+    rows = _ordinary_rows(x, latent, rng)
     fits = [fit_ridge(x[:, rows], target[rows]) for target in latent]
     linear = np.array([[*fit.weights, fit.intercept] for fit in fits])
-    residuals = latent - linear[:, :-1] @ x - linear[:, -1:]
-    residuals[:, rows] = [fit.residuals for fit in fits]
-    spreads = np.maximum(residuals[:, rows].std(axis=1), 1e-12)
-    residuals /= spreads[:, None]
-    return linear, spreads, residuals.clip(-FARTHEST_RESIDUAL, FARTHEST_RESIDUAL)
+    line = linear[:, :-1] @ x + linear[:, -1:]
+    line[:, rows] = latent[:, rows] - [fit.residuals for fit in fits]
+    spreads = np.maximum((latent - line)[:, rows].std(axis=1), 1e-12)
+    targets = [
+        (block - line) / spreads[:, None] for block in (latent, limits[:, :1], limits[:, 1:])
+    ]
+    return linear, spreads, np.vstack(targets).clip(-FARTHEST_RESIDUAL, FARTHEST_RESIDUAL)
 
 
 def _start(request: Request, features: Features, x: Floats, outputs: int) -> Ensemble:

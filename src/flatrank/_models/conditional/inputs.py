@@ -83,7 +83,16 @@ def _find_levels(column: Any) -> tuple[str, ...] | None:
     if infer_dtype(column) not in ("categorical", "string", "mixed", "mixed-integer"):
         return None
     codes, labels = _factorize(column)
+    if column.dtype == object and any(isinstance(value, float) for value in column.unique()):
+        text = next((value for value in column if isinstance(value, str)), None)
+        raise TypeError(f"x column {column.name!r} mixes numbers with text such as {text!r}")
     commonest = np.argsort(-np.bincount(codes), kind="stable")[:MAX_LEVELS]
+    if np.isin(codes, commonest).mean() < 0.5:
+        warnings.warn(
+            f"x column {column.name!r} is text with {len(labels)} levels, of which only the "
+            f"{MAX_LEVELS} commonest are used; if it holds numbers, convert it",
+            stacklevel=2,
+        )
     return tuple(dict.fromkeys(labels[code] for code in commonest))
 
 

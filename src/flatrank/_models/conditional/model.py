@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..._backends import deliver
 from ..._backends.base import Backend
-from ..._validation import Array, flag, positive_number
+from ..._validation import Array, flag
 from .. import records
 from ..encoding import Encoding
 from ..model import CHUNK_VALUES, CPU, Model, read_levels, read_values
@@ -76,6 +76,8 @@ class ConditionalModel(Model):
             values = self._layout.read("v", v)
             if values.shape[1] != given.shape[1]:
                 raise ValueError(f"x has {given.shape[1]} rows, but v has {values.shape[1]}")
+        elif hasattr(v, "columns"):
+            values = self._layout.read("v", v)[:, None]
         elif dimensions == 1:
             values = values[None, None]
         elif values.shape[-1:] == (dimensions,):
@@ -141,7 +143,7 @@ class ConditionalModel(Model):
             "spreads": self._spreads,
             "net": records.net_record(self._ensemble.net),
             "thetas": self._ensemble.thetas,
-            "noise_scale": self._ensemble.noise_scale,
+            "calibration": np.array([self._ensemble.noise_scale, self._ensemble.tail_stretch]),
         }
 
     @classmethod
@@ -158,6 +160,6 @@ class ConditionalModel(Model):
             features,
             records.checked_array(record["linear"], outputs, inputs.width + 1),
             records.checked_array(record["spreads"], outputs),
-            Ensemble(net, thetas, noise, positive_number("noise_scale", record["noise_scale"])),
+            Ensemble(net, thetas, noise, *records.checked_array(record["calibration"], 2).tolist()),
             history,
         )

@@ -10,13 +10,14 @@ import numpy as np
 
 from ..._backends.base import AdamSettings, Backend, Scalar
 from ..._losses import Loss
-from ..._losses.base import Criterion, draw_key
+from ..._losses.base import Criterion, WeightedSum, draw_key
 from ..._optimize.adam import run_adam
 from ..._optimize.monitor import Callback, Monitor
 from ..._problem import Problem, Rows, derive_key
 from ..._validation import Array
 from ..warp import Floats
-from .ensemble import Ensemble, even_noise, outputs_for
+from .censored import Censored, censor
+from .ensemble import Ensemble, even_noise, outputs_for, reshape_noise
 from .features import Expander
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ AVERAGED_STEPS = 100
 CHECKS = 40
 HELD_OUT_ROWS = 4096  # for each member, at most
 EXPANDED_VALUES = 2**25  # more features than this are made batch by batch
+TAIL_LEVELS = np.array([0.002, 0.01, 0.025, 0.975, 0.99, 0.998])
+TAIL_STRETCHES = (0.0, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4)
 NOISE_SCALES = np.geomspace(0.5, 4, 19)
 
 
@@ -62,13 +65,13 @@ class Trainer:
         start: Ensemble,
         expand: Expander,
         x: Floats,
-        residuals: Floats,
+        targets: Floats,
         recipe: Recipe,
         rng: np.random.Generator,
     ) -> None:
         self._backend, self._start, self._recipe, self._rng = backend, start, recipe, rng
         dtype = start.net.dtype
-        self._x, self._y = backend.asarray(x, dtype), backend.asarray(residuals, dtype)
+        self._x, self._y = backend.asarray(x, dtype), backend.asarray(targets, dtype)
         self._expand: Any = expand
         if x.shape[1] * start.net.widths[0] <= EXPANDED_VALUES:
             self._x, self._expand = expand(self._x), lambda features: features
@@ -80,7 +83,9 @@ class Trainer:
             self._members.append(
                 Member(np.setdiff1d(order, held), rows, theta.copy(), theta.copy())
             )
-        criterion = Criterion(recipe.loss, backend, self._y[:, : 2**15], recipe.draws)
+        self._width = len(self._expand(self._x[:, :1]))
+        loss = WeightedSum(tuple((weight, Censored(term)) for weight, term in recipe.loss._terms()))
+        criterion = Criterion(loss, backend, self._y, recipe.draws)
         self._problem = Problem(
             backend,
             start.net._architecture,
@@ -114,7 +119,31 @@ class Trainer:
             for scale in NOISE_SCALES
         ]
         best = float(NOISE_SCALES[np.argmin(scores)])
-        return replace(ensemble, noise_scale=min(best, math.sqrt(best)))
+        scale, stretch = min(best, math.sqrt(best)), 0.0
+        if ensemble.net.widths[-1] == 1:
+            stretch = min(TAIL_STRETCHES, key=lambda stretch: self._tail_score(scale, stretch))
+        return replace(ensemble, noise_scale=scale, tail_stretch=stretch)
+
+    def _tail_score(self, scale: float, stretch: float) -> float:
+        """The held-out pinball loss of extreme quantiles, which the energy score hardly weighs."""
+        from scipy.special import ndtri
+
+        backend, total = self._backend, 0.0
+        normal = np.tile(ndtri(TAIL_LEVELS), (self._start.net.widths[0] - self._width, 1))
+        noise = reshape_noise(backend.asarray(normal, self._start.net.dtype), scale, stretch)
+        for member in self._members:
+            pair = self._draw(member, member.best, noise, HELD_OUT_ROWS)
+            quantiles, y = (backend.to_host(array)[0] for array in pair)
+            misses = y - np.sort(quantiles, axis=0)
+            total += (misses * (TAIL_LEVELS[:, None] - (misses < 0))).sum()
+        return float(total)
+
+    def _draw(self, member: Member, theta: Array, noise: Array, rows: int) -> tuple[Array, Array]:
+        """Samples (d, K, rows) for held-out rows, and their observations (d, rows)."""
+        backend, net = self._backend, self._start.net
+        targets, features, _ = member.held_out.take(slice(rows))
+        y, lower, upper = backend.asarray(targets, net.dtype).reshape(3, net.widths[-1], -1)
+        return censor(backend, outputs_for(backend, net, theta, features, noise), lower, upper), y
 
     def _take(self, rows: Array) -> Rows:
         return Rows(self._y[:, rows], self._expand(self._x[:, rows]), None)
@@ -166,11 +195,8 @@ class Trainer:
     def _score(self, member: Member, theta: Array, scale: float, draws: int, rows: int) -> float:
         """The energy score on held-out rows, for evenly spread noise."""
         backend, net = self._backend, self._start.net
-        y, features, _ = member.held_out.take(slice(rows))
-        assert features is not None
-        noise = float(scale) * even_noise(backend, net, len(features), self._start.noise, draws)
-        samples = outputs_for(backend, net, theta, features, noise)
-        y = backend.asarray(y, net.dtype)
+        noise = float(scale) * even_noise(backend, net, self._width, self._start.noise, draws)
+        samples, y = self._draw(member, theta, noise, rows)
         fair = float(backend.energy_total(samples, y, len(y))[0])
         # The fair score takes the draws for independent, which overstates an even spread's.
         errors = float(backend.xp.sqrt(((samples - y[:, None]) ** 2).sum(axis=0)).sum()) / draws

@@ -14,6 +14,7 @@ CROSS_LAGS = 8  # of the other variables
 RECENT_LAGS = 3
 ACTIVITY_SPANS = (3, 12, 48)
 DECAYS = (0.0, 0.5, 1.0, 2.0)
+KNOWN_DISTANCE = 0.25  # inputs that the user chose are shrunk less than any lag
 UNIT_ROOT_T = -3.2  # Dickey and Fuller's 2% point
 
 
@@ -22,15 +23,16 @@ class Autoregression:
     """next = weights . window + known_weights . known + intercept. Windows are (d, lags, rows),
     the latest value first.
 
-    A window whose mean is outside `levels`, the range seen in training, is moved back into it
-    for the forecast, so trends and level shifts carry forward. For a variable that reverts to a
-    mean, a window far outside is moved to the middle: its level is the new mean.
+    Trends and level shifts carry forward by moving the window. One that wanders is moved until its
+    mean is within `levels`, the range seen in training. For a variable that reverts to a mean, a
+    run of latest values outside `extremes` is moved to the middle: it has a new mean.
     """
 
     weights: Floats  # (d, d, lags)
     known_weights: Floats  # (d, known)
     intercepts: Floats  # (d,)
     levels: Floats  # (2, d)
+    extremes: Floats  # (2, d): of single values
     reverts: tuple[bool, ...]
     seasons: tuple[int, ...]
 
@@ -38,14 +40,19 @@ class Autoregression:
     def lags(self) -> int:
         return self.weights.shape[2]
 
-    def shift(self, windows: Floats) -> Floats:
-        """(d, rows): how far each window's level is outside the range seen in training."""
-        means = windows.mean(axis=1)
-        outside = means - np.clip(means, self.levels[0, :, None], self.levels[1, :, None])
-        # Just past the range is chance; far past it, the whole distance to the old mean is a shift.
-        reach = (self.levels[1] - self.levels[0])[:, None] / 2
-        rest = np.sign(outside) * np.clip(np.abs(outside) - reach, 0, reach)
-        return outside + rest * np.array(self.reverts)[:, None]
+    def relocate(self, window: Floats) -> tuple[Floats, Floats]:
+        """One window (d, lags), moved to the levels seen in training, and by how much (d,)."""
+        means, (low, high) = window.mean(axis=1), self.levels
+        shift = np.where(self.reverts, 0, means - np.clip(means, low, high))
+        moved = window - shift[:, None]
+        for index in np.flatnonzero(self.reverts):
+            own, (least, greatest) = window[index], self.extremes[:, index]
+            margin = 0.1 * (greatest - least)
+            run = np.argmin(np.append((own < least - margin) | (own > greatest + margin), False))
+            if run >= min(3, self.lags):  # the values before the run are at the old level
+                shift[index] = own[:run].mean() - (low[index] + high[index]) / 2
+                moved[index] = own - shift[index] * (np.arange(self.lags) < run)
+        return moved, shift
 
     def predict(self, windows: Floats, known: Floats) -> Floats:
         linear = np.tensordot(self.weights, windows, 2) + self.known_weights @ known
@@ -65,13 +72,13 @@ class Autoregression:
 
 
 def fit_autoregression(
-    windows: Floats, targets: Floats, known: Floats, seasons: tuple[int, ...]
+    windows: Floats, targets: Floats, known: Floats, seasons: tuple[int, ...], floored: list[bool]
 ) -> tuple[Autoregression, Floats]:
     """The model, and its left-out residuals (d, rows)."""
     dimensions, lags, _ = windows.shape
     anchors = [1, *(s * k for s in seasons for k in (1, 2, 3)), *map(sum, combinations(seasons, 2))]
     distances = 1.0 + np.abs(np.subtract.outer(np.arange(1, lags + 1), anchors)).min(axis=1)
-    reverts = [_reverts(*own, distances) for own in zip(windows, targets, strict=True)]
+    reverts = [floored[v] or _reverts(windows[v], targets[v], distances) for v in range(dimensions)]
     weights = np.zeros((dimensions, dimensions, lags))
     known_weights = np.zeros((dimensions, len(known)))
     intercepts, residuals = np.zeros(dimensions), np.zeros_like(targets)
@@ -85,7 +92,10 @@ def fit_autoregression(
         intercepts[own], residuals[own] = fit.intercept, fit.residuals
     means = windows.mean(axis=1)
     levels = np.array([means.min(axis=1), means.max(axis=1)])
-    model = Autoregression(weights, known_weights, intercepts, levels, tuple(reverts), seasons)
+    extremes = np.array([targets.min(axis=1), targets.max(axis=1)])
+    model = Autoregression(
+        weights, known_weights, intercepts, levels, extremes, tuple(reverts), seasons
+    )
     return model, residuals
 
 
@@ -95,7 +105,7 @@ def _fit_step(windows: Floats, known: Floats, step: Floats, far: list[Floats]) -
     They blend ridge fits whose priors shrink a lag by a power of how far it is from lag 1 or a
     season. All shrink toward a random walk.
     """
-    distances, fits = np.concatenate([*far, np.ones(len(known))]), []
+    distances, fits = np.concatenate([*far, np.full(len(known), KNOWN_DISTANCE)]), []
     for basis in (_from_latest, _steps):
         bases = [basis(len(own)) for own in far]
         lagged = (own @ window[: len(own)] for own, window in zip(bases, windows, strict=True))

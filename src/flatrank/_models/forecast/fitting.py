@@ -23,6 +23,7 @@ from .series import Series, read_series, split_series
 
 MAX_LAGS = 4096
 LEAST_WINDOWS = 10
+FLOOR_SHARE = 0.02  # of values at the lower bound, from which that is a point mass
 WINDOW_VALUES = 2**24  # with more than this in all windows, some of them are used
 
 
@@ -60,7 +61,7 @@ def fit_forecaster(
     lags : int, optional
         The window's length, which is also the shortest history that a forecast needs.
     bounds, whole_numbers, steps, callback, progress, backend, threads
-        As for `fit`.
+        As for `fit`. Giving `bounds` also keeps a growing series from being modelled in logs.
     """
     horizon, generator = whole_number("horizon", horizon, most=MAX_HORIZON), random_generator(rng)
     cycles = tuple(
@@ -70,7 +71,7 @@ def fit_forecaster(
     named = split_series("series", series)
     layout = read_series(*named[0]).layout
     parts = [read_series(name, part, layout) for name, part in named]
-    inputs, known = _read_known(x, series, parts)
+    inputs, known = _read_known(x, series, parts, several=named[0][0] != "series")
     lags = (
         _choose_lags(parts, cycles) if lags is None else whole_number("lags", lags, most=MAX_LAGS)
     )
@@ -89,27 +90,37 @@ def fit_forecaster(
         is_whole(y) if choice is None else choice
         for y, choice in zip(observed, choices, strict=True)
     ]
+    floors = tuple(
+        lower if (y == lower).mean() > FLOOR_SHARE else None
+        for y, (lower, _) in zip(observed, limits, strict=True)
+    )
+    floored = [floor is not None for floor in floors]
     logs = tuple(
-        not (rounded[variable] and observed[variable].min() < 10)  # small counts may well reach 0
+        bounds is None
+        and not (
+            rounded[variable] and observed[variable].min() < 10
+        )  # small counts may well reach 0
         and grows_in_proportion([parts[index].values[variable] for index in used])
         for variable in range(len(observed))
     )
     for variable in np.flatnonzero(logs):  # a path must keep a logarithm
         limits[variable] = (max(limits[variable][0], sys.float_info.min), limits[variable][1])
-    support = Support(tuple(limits), tuple(rounded))
+    support = Support(tuple(limits), tuple(rounded), floors)
 
     share = min(1, max(WINDOW_VALUES // (lags * len(observed)), 2 * lags) / count)
     pieces, known_pieces = [], []
     for index in used:
-        scaling = fit_scaling(parts[index].values, logs)
+        scaling = fit_scaling(parts[index].values, logs, floors)
         at = ends[index] if share == 1 else ends[index][generator.random(len(ends[index])) < share]
         pieces.append(scaling.apply(parts[index].values)[:, at - np.arange(lags + 1)[:, None]])
         known_pieces.append(known[index][:, at])
     stacked, given = np.concatenate(pieces, axis=2), np.hstack(known_pieces)
     targets, windows = stacked[:, 0], stacked[:, 1:]
     with single_threaded_blas():
-        linear, residuals = fit_autoregression(windows, targets, given, cycles)
-    features = linear.describe(windows, targets - residuals, given)
+        linear, residuals = fit_autoregression(windows, targets, given, cycles, floored)
+    # Not the left-out prediction, which would give its own residual away.
+    features = linear.describe(windows, linear.predict(windows, given), given)
+    residuals[floored] = targets[floored]  # subtracting a prediction would smear the point mass
     model = fit(
         residuals.T,
         features.T,
@@ -123,12 +134,14 @@ def fit_forecaster(
         threads=threads,
     )
     seen = np.array([features.min(axis=1), features.max(axis=1)])
-    step = getattr(parts[0].index, "freqstr", None)
+    step = parts[0].frequency
     shared = scaling if len(parts) == 1 else None
     return Forecaster(layout, horizon, step, support, logs, shared, inputs, linear, seen, model)
 
 
-def _read_known(x: Any, series: Any, parts: list[Series]) -> tuple[Inputs | None, list[Floats]]:
+def _read_known(
+    x: Any, series: Any, parts: list[Series], *, several: bool
+) -> tuple[Inputs | None, list[Floats]]:
     """x's description, and its values (inputs, length) for each series, gaps filled in."""
     if x is None:
         return None, [np.empty((0, part.values.shape[1])) for part in parts]
@@ -136,7 +149,7 @@ def _read_known(x: Any, series: Any, parts: list[Series]) -> tuple[Inputs | None
         if not isinstance(x, Mapping) or x.keys() != series.keys():
             raise ValueError("x must be a dict with the same keys as series")
         x = [x[key] for key in series]
-    tables = list(x) if len(parts) > 1 or isinstance(series, Mapping) else [x]
+    tables = list(x) if several else [x]
     if len(tables) != len(parts):
         raise ValueError(f"x has {len(tables)} tables for {len(parts)} series")
     together = tables[0]
@@ -165,7 +178,13 @@ def _choose_lags(parts: list[Series], seasons: tuple[int, ...]) -> int:
     ]
     wishes = [min(max(wish, plain), MAX_LAGS) for wish in wishes]
     least = longest + 1
+    # Each series should be able to serve as a history, unless its last run is hopelessly short.
+    runs = [int(np.argmax(np.append(np.isnan(part.values[0, ::-1]), True))) for part in parts]
+    room = min((run for run in runs if run >= max(least, 6)), default=MAX_LAGS)
     for lags in [*wishes, *(wish for wish in (48, 24, 12, 6, 3, 2) if least < wish < plain)]:
-        if sum(len(_window_ends(part.values, lags)) for part in parts) >= 0.7 * total:
+        if (
+            lags <= room
+            and sum(len(_window_ends(part.values, lags)) for part in parts) >= 0.7 * total
+        ):
             return lags
     return least

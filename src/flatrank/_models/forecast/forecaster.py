@@ -30,6 +30,7 @@ PATH_VALUES = 2**22  # in the windows of the paths that advance together
 class Support(NamedTuple):
     bounds: tuple[tuple[float, float], ...]
     rounded: tuple[bool, ...]
+    floors: tuple[float | None, ...]  # lower bounds that are point masses
 
 
 def read_known(inputs: Inputs, x: Any, series: Series) -> Floats:
@@ -115,11 +116,16 @@ class Forecaster:
                     f"x must have a row for each of the {self.horizon} steps ahead, "
                     f"not {known.shape[1]}"
                 )
+            if hasattr(getattr(x, "index", None), "freq") and hasattr(past.index, "freq"):
+                ahead = past.times(past.values.shape[1], past.values.shape[1] + self.horizon)
+                if not (x.index == ahead).all():
+                    raise ValueError(f"x must be for the steps from {ahead[0]}, not {x.index[0]}")
         present = np.flatnonzero(np.append(True, np.isnan(past.values[0])))
         if (available := past.values.shape[1] - present[-1]) < self.lags:
             gap = " after its last gap" if len(present) > 1 else ""
             raise ValueError(
-                f"history has {available} values{gap}, and a forecast needs {self.lags}"
+                f"history has {available} values{gap}, and a forecast needs {self.lags}; "
+                "give more, or fit with a smaller lags="
             )
         return Forecast(past, self._paths(kernels, past.values, known, size, random_generator(rng)))
 
@@ -165,9 +171,10 @@ class Forecaster:
         for origin in origins:
             ahead = slice(origin, origin + horizon)
             paths = self._paths(kernels, values[:, :origin], known[:, ahead], size, generator)
+            came = whole.observed[:, ahead]
             low, high = np.quantile(paths, [0.5 - half, 0.5 + half], axis=2)
-            scores.append(fair_crps(paths, values[:, ahead]))
-            inside.append((low <= values[:, ahead]) & (values[:, ahead] <= high))
+            scores.append(fair_crps(paths, came))
+            inside.append((low <= came) & (came <= high))
         by_origin = (self._layout.arrange(np.stack(part, axis=1)) for part in (scores, inside))
         return Backtest(whole.times(0, values.shape[1])[origins], *by_origin)
 
@@ -180,8 +187,13 @@ class Forecaster:
 
     def _read(self, argument: str, series: Any) -> Series:
         read = read_series(argument, series, self._layout, self._step)
-        if (read.values[list(self._logs)] <= 0).any():
-            raise ValueError(f"{argument} must be positive: the fit found growth in proportion")
+        unusable = np.asarray((read.values[list(self._logs)] <= 0).any(axis=0))
+        if argument == "history" and unusable[-self.lags :].any():
+            raise ValueError(
+                "history must be positive, since the fit found growth in proportion and took logs; "
+                "to prevent that, fit with bounds="
+            )
+        read.values[:, unusable] = np.nan
         return read
 
     def _needs_x(self, x: Any) -> bool:
@@ -193,21 +205,21 @@ class Forecaster:
         self, backend: Backend, past: Floats, known: Floats, size: int, rng: np.random.Generator
     ) -> Floats:
         """(d, horizon, size)"""
-        scaling = self._scaling or fit_scaling(past, self._logs)
-        window = scaling.apply(past[:, : -self.lags - 1 : -1])[:, :, None]
-        shift = self._linear.shift(window)
+        scaling = self._scaling or fit_scaling(past, self._logs, self._support.floors)
+        window, shift = self._linear.relocate(scaling.apply(past[:, : -self.lags - 1 : -1]))
+        shift = shift[:, None]
         dimensions, horizon = len(past), self.horizon
         paths = np.empty((dimensions, horizon, size))
         together = max(1, PATH_VALUES // (dimensions * (self.lags + horizon)))
         for first in range(0, size, together):
             count = min(together, size - first)
             tape = np.empty((dimensions, horizon + self.lags, count))  # time runs backward
-            tape[:, horizon:] = window - shift[:, None]
+            tape[:, horizon:] = window[:, :, None]
             for step in range(horizon):
                 windows = tape[:, horizon - step : horizon - step + self.lags]
                 now = np.broadcast_to(known[:, step, None], (len(known), count))
                 values = scaling.undo(self._advance(backend, windows, now, rng) + shift)
-                for row, bounds, rounded in zip(values, *self._support, strict=True):
+                for row, bounds, rounded in zip(values, *self._support[:2], strict=True):
                     row[:] = restrict(row, *bounds, rounded)
                 paths[:, step, first : first + count] = values
                 tape[:, horizon - step - 1] = scaling.apply(values) - shift
@@ -219,6 +231,7 @@ class Forecaster:
         predicted = self._linear.predict(windows, known)
         # Held to what training saw, or one wild draw could feed on itself.
         features = self._linear.describe(windows, predicted, known).clip(*self._seen[:, :, None])
+        predicted[[floor is not None for floor in self._support.floors]] = 0  # drawn whole
         return predicted + self._model._draw(backend, features, 1, rng)[:, :, 0]
 
     def _record(self) -> records.Record:
@@ -254,17 +267,20 @@ class Forecaster:
             )
             records.require((scaling.scales > 0).all())
         bounds = tuple((float(low), float(high)) for low, high in record["support"]["bounds"])
+        floors = tuple(at if at is None else float(at) for at in record["support"]["floors"])
         linear = Autoregression(
             records.checked_array(line["weights"], d, d, lags),
             records.checked_array(line["known_weights"], d, known),
             records.checked_array(line["intercepts"], d),
             records.checked_array(line["levels"], 2, d),
+            records.checked_array(line["extremes"], 2, d),
             flags(line["reverts"]),
             tuple(whole_number("a season", season) for season in line["seasons"]),
         )
         width = len(linear.describe(np.zeros((d, lags, 1)), np.zeros((d, 1)), np.zeros((known, 1))))
         records.require(
-            len(bounds) == d == model._layout.dimensions and width == model._inputs.width
+            len(bounds) == len(floors) == d == model._layout.dimensions
+            and width == model._inputs.width
         )
         records.require(
             all(low < high for low, high in bounds) and isinstance(record["step"], str | None)
@@ -273,7 +289,7 @@ class Forecaster:
             layout,
             whole_number("horizon", record["horizon"], most=MAX_HORIZON),
             record["step"],
-            Support(bounds, flags(record["support"]["rounded"])),
+            Support(bounds, flags(record["support"]["rounded"]), floors),
             logs,
             scaling,
             inputs,

@@ -61,7 +61,7 @@ class Forecast:
         start = max(0, length - (4 * horizon if past is None else whole_number("past", past, 0)))
         times = self._past.times(start, length + horizon)
         times = times.to_timestamp() if hasattr(times, "to_timestamp") else times
-        shown = self._past.values[:, start:]
+        shown = self._past.observed[:, start:]
         return plot_fan(self._past.layout, times[-horizon:], times[:-horizon], shown, self._paths)
 
     def _table(self, values: Floats, levels: Floats | None) -> Any:

@@ -31,12 +31,31 @@ def _logged(values: Floats, logs: tuple[bool, ...]) -> Floats:
     return values
 
 
-def fit_scaling(values: Floats, logs: tuple[bool, ...]) -> Scaling:
-    """values is (d, length), with NaN in gaps. The scale is the mean size of a step."""
-    logged = _logged(values, logs)
-    present = logged[:, ~np.isnan(logged[0])]
+def fit_scaling(
+    values: Floats, logs: tuple[bool, ...], floors: tuple[float | None, ...]
+) -> Scaling:
+    """values is (d, length), with NaN in gaps. The scale is the mean size of a step.
+
+    The centre is the mean, or a floor that the values often rest on, which so scales to exactly 0.
+    """
+    present = _logged(values[:, ~np.isnan(values[0])], logs)
     steps = np.abs(np.diff(present)).sum(axis=1) / max(1, present.shape[1] - 1)
-    return Scaling(logs, present.mean(axis=1), np.where(steps > 0, steps, 1))
+    centres = [row.mean() if at is None else at for row, at in zip(present, floors, strict=True)]
+    return Scaling(logs, np.array(centres), np.where(steps > 0, steps, 1))
+
+
+def despike(values: Floats) -> Floats:
+    """With each lone value far wilder than all the others replaced by its neighbours' median."""
+    from scipy.ndimage import median_filter
+
+    values, present = values.copy(), np.flatnonzero(~np.isnan(values[0]))
+    for row in values if len(present) >= 20 else ():
+        smooth = median_filter(row[present], 5, mode="nearest")
+        distances = np.abs(row[present] - smooth)
+        usual = np.sort(distances)[min(int(0.99 * len(present)), len(present) - 2)]
+        spikes = (distances > 10 * usual) & (usual > 0)
+        row[present[spikes]] = smooth[spikes]
+    return values
 
 
 def grows_in_proportion(values: list[Floats]) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 from ..._validation import to_numpy
 from ..table import Layout, read_table
 from ..warp import Floats
+from .scaling import despike
 
 MAX_STRETCH = 100  # filling gaps may lengthen a series so many times
 
@@ -20,7 +21,8 @@ MAX_STRETCH = 100  # filling gaps may lengthen a series so many times
 class Series:
     """Evenly spaced values, with NaN in the gaps."""
 
-    values: Floats  # (d, length)
+    values: Floats  # (d, length), without wild spikes
+    observed: Floats  # with them
     layout: Layout
     positions: Any  # where each of the given rows is, once missing times are filled in
     index: Any  # the filled pandas index, or None
@@ -30,6 +32,12 @@ class Series:
         if self.index is None:
             return np.arange(start, stop)
         return _regular(self.index[0], self.step, stop, self.index)[start:]
+
+    @property
+    def frequency(self) -> str | None:
+        """The index's, if pandas can read it back from text."""
+        name = getattr(self.index, "freqstr", None)
+        return name if name and not name.startswith(("<", "C")) else None
 
     @property
     def step(self) -> Any:
@@ -55,7 +63,7 @@ def split_series(argument: str, series: Any) -> list[tuple[str, Any]]:
 def read_series(
     argument: str, series: Any, layout: Layout | None = None, step: Any = None
 ) -> Series:
-    """With a layout, columns are matched to it. step is a frequency to try first."""
+    """With a layout, columns are matched to it. step is the frequency that times must have."""
     filled, missing = _fill_missing(series)
     if layout is None:
         values, layout = read_table(argument, filled)
@@ -66,7 +74,7 @@ def read_series(
         index, positions = _even_index(argument, series.index, step)
     spread = np.full((len(values), positions[-1] + 1), np.nan)
     spread[:, positions[~missing]] = values[:, ~missing]
-    return Series(spread, layout, positions, index)
+    return Series(despike(spread), spread, layout, positions, index)
 
 
 def _fill_missing(series: Any) -> tuple[Any, Any]:
@@ -100,6 +108,8 @@ def _even_index(argument: str, index: Any, step: Any) -> tuple[Any, Any]:
     """The index with its missing times put in, and where the given ones are in it."""
     import pandas as pd
 
+    if index.inferred_type in ("date", "datetime"):
+        index = pd.DatetimeIndex(index)
     in_order = index.is_monotonic_increasing and index.is_unique
     if not isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
         if not (pd.api.types.is_integer_dtype(index) and in_order):
@@ -108,7 +118,7 @@ def _even_index(argument: str, index: Any, step: Any) -> tuple[Any, Any]:
     elif not in_order:
         raise ValueError(f"{argument}'s times must increase; sort them, and merge repeated ones")
     else:
-        steps = [step, index.freq, *([] if index.freq else _likely_steps(index))]
+        steps = [step] if step else [index.freq] if index.freq else _likely_steps(index)
     for candidate in filter(None, steps):
         for length in (len(index), 2 * len(index), MAX_STRETCH * len(index)):
             try:
@@ -120,7 +130,8 @@ def _even_index(argument: str, index: Any, step: Any) -> tuple[Any, Any]:
                 if (positions >= 0).all():
                     return full[: positions[-1] + 1], positions
                 break
-    raise ValueError(f"{argument}'s times are not evenly spaced, gaps aside; resample it")
+    spacing = f"spaced as in training ({step})" if step else "evenly spaced"
+    raise ValueError(f"{argument}'s times are not {spacing}, gaps aside; resample it")
 
 
 def _likely_steps(index: Any) -> list[Any]:
@@ -137,4 +148,6 @@ def _likely_steps(index: Any) -> list[Any]:
             pd.DatetimeIndex(part, freq="infer").freq for part in stretches if len(part) > 2
         )
         found += [step for step, _ in votes.most_common()]
-    return [*found, (index[1:] - index[:-1]).min()]
+    days = (index[1:] - index[:-1]).min().days
+    months = [pd.DateOffset(months=round(days / 30))] if days >= 28 else []  # such as each 15th
+    return [*found, *months, (index[1:] - index[:-1]).min()]

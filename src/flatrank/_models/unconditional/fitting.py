@@ -44,7 +44,7 @@ def fit_unconditional(request: Request) -> tuple[UnconditionalModel, OptimizeRes
     own_tails = request.noise is not None and request.net is not None
     if earlier and earlier._noise is not None:
         own_tails = not any(low.share for low, _ in earlier._tails)
-    encoding, t = request.encode(hard_edges=True)
+    encoding, t = request.encode(conditional=False)
     tails = tuple((Tail(), Tail()) if own_tails else fit_tails(np.sort(row)) for row in t)
     latent, rising = encoding.whiten(t), None
     del t

@@ -18,11 +18,11 @@ class Generator:
     theta: Floats
     noise: Any = None  # a distribution, or None for the standard normal
 
-    def draw(self, backend: Backend, count: int, key: int, first_row: int = 0) -> Floats:
+    def draw(self, backend: Backend, count: int, key: int) -> Floats:
         """Independent outputs (n_out, count), on the host."""
         with backend.active():
             inputs = backend.xp.empty((self.net.widths[0], count), self.net.dtype)
-            draw_noise(backend, inputs, self.noise, key, first_row)
+            draw_noise(backend, inputs, self.noise, key, 0)
             return self._run(backend, inputs)
 
     def pool(self, backend: Backend, count: int) -> Floats:

@@ -24,6 +24,7 @@ from .generator import Generator
 from .marginal import Marginal, Tail
 
 GRID_POINTS = 2**16
+REDRAWS = 30
 
 
 class UnconditionalModel(Model):
@@ -92,16 +93,22 @@ class UnconditionalModel(Model):
         return np.empty((0, 1))
 
     def _draw(self, backend: Backend, x: Floats, size: int, rng: np.random.Generator) -> Floats:
-        total, key = x.shape[1] * size, draw_key(rng)
-        draws = np.empty((self._layout.dimensions, total))
+        draws = np.empty((self._layout.dimensions, x.shape[1] * size))
         step = max(1, CHUNK_VALUES // len(draws))
-        for start in range(0, total, step):
-            latent = self._generator.draw(backend, min(step, total - start), key, start)
-            t = self._encoding.unwhiten(latent)
-            for row, marginal in zip(t, self._marginals, strict=True):
-                marginal.graft_tails(row, rng)
-            draws[:, start : start + step] = self._encoding.decode(t)
+        for start in range(0, draws.shape[1], step):
+            chunk = draws[:, start : start + step]
+            chunk[:] = self._draw_once(backend, chunk.shape[1], rng)
+            for _ in range(REDRAWS):
+                if not (broken := self._encoding.breaks_relations(chunk)).any():
+                    break
+                chunk[:, broken] = self._draw_once(backend, int(broken.sum()), rng)
         return draws.reshape(len(draws), x.shape[1], size)
+
+    def _draw_once(self, backend: Backend, count: int, rng: np.random.Generator) -> Floats:
+        t = self._encoding.unwhiten(self._generator.draw(backend, count, draw_key(rng)))
+        for row, marginal in zip(t, self._marginals, strict=True):
+            marginal.graft_tails(row, rng)
+        return self._encoding.decode(t)
 
     @cached_property
     def _marginals(self) -> list[Marginal]:

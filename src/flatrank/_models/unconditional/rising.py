@@ -34,7 +34,8 @@ def rising_start(ordered: Floats, tail_share: float, noise: Any) -> tuple[MLP, F
     n = len(ordered)
     if ordered[0] == ordered[-1]:
         return MLP([1, 1, 1]), np.array([1, 0, 1, ordered[0]])
-    ordered, gap_units = _close_gaps(ordered, ndtri if noise is None else noise.ppf)
+    ppf = ndtri if noise is None else noise.ppf
+    ordered, gap_units, gap_ranks = _close_gaps(ordered, ppf)
     share = min(0.25, max(1 / n, tail_share / 2))
     reach = -ndtri(share)
     evenly = np.linspace(share, 1 - share, min(1000, 8 * math.isqrt(n)))
@@ -73,12 +74,20 @@ def rising_start(ordered: Floats, tail_share: float, noise: Any) -> tuple[MLP, F
             break
         knots = np.union1d(knots, (knots[split] + knots[split + 1]) / 2)
     _, units, bias = min(tried, key=lambda attempt: attempt[0])
+    # The fit hardly weighs a small island between gaps, so the gaps' heights put it in its place.
+    ends = np.array([0, *gap_ranks, n])
+    middles = (ends[1:] + ends[:-1]) // 2
+    fitted = np.tanh(np.outer(ppf((middles + 0.5) / n), units[0]) + units[1]) @ units[2] + bias
+    moves = np.where(np.diff(ends) < 2 * math.sqrt(n), ordered[middles] - fitted, 0)
+    gap_units[2] = np.maximum(gap_units[2] + np.diff(moves) / 2, gap_units[2] / 2)
+    bias += moves[0]
     units = np.hstack([units[:, units[2] > 0], gap_units])
     return MLP([1, units.shape[1], 1]), np.append(units, bias + gap_units[2].sum())
 
 
-def _close_gaps(ordered: Floats, ppf: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
-    """The values with their empty stretches removed, and the steep units that put those back.
+def _close_gaps(ordered: Floats, ppf: Callable[[Floats], Floats]) -> tuple[Floats, Floats, Any]:
+    """The values with their empty stretches removed, steep units that put those back, and how many
+    values lie below each.
 
     A spacing is empty if it exceeds the six on either side together, which chance does once in
     4,000 spacings. The units are (steepness, offset, height) rows.
@@ -91,9 +100,8 @@ def _close_gaps(ordered: Floats, ppf: Callable[[Floats], Floats]) -> tuple[Float
     closed = ordered - np.repeat(np.append(0, spacings[found].cumsum()), np.diff([0, *below, n]))
     centres = ppf(below / n)
     steepness = 2.5 / (ppf((below + 1) / n) - centres)  # the step takes about one value's share
-    return np.maximum.accumulate(closed), np.array(
-        [steepness, -steepness * centres, spacings[found] / 2]
-    )
+    units = np.array([steepness, -steepness * centres, spacings[found] / 2])
+    return np.maximum.accumulate(closed), units, below
 
 
 def _fit_heights(hidden: Floats, targets: Floats, weights: Floats) -> tuple[Floats, float]:
