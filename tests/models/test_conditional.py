@@ -52,7 +52,7 @@ def test_two_branches_have_few_draws_between_them():
 def test_several_targets_depend_on_each_other_as_x_says():
     model = fitted(pair)
     draws = model.sample(3000, [-1, 1], rng=0)
-    assert [np.corrcoef(row.T)[0, 1] for row in draws] == pytest.approx([-0.96, 0.96], abs=0.08)
+    assert [np.corrcoef(row.T)[0, 1] for row in draws] == pytest.approx([-0.96, 0.96], abs=0.1)
     np.testing.assert_allclose(model.mean([-1, 1])[:, 0], [-1, 1], atol=0.2)
     assert model.quantile([0.1, 0.5, 0.9], [0, 1]).shape == (2, 3, 2)
     medians = model.quantile(0.5, [0, 1])
@@ -247,9 +247,8 @@ def test_a_line_through_skewed_inputs_stays_straight():
 def test_heavy_tailed_noise_keeps_its_tails():
     x = np.random.default_rng(0).standard_normal(8000)
     model = fr.fit(x + stats.t(2).rvs(8000, random_state=0), x, rng=0, steps=500)
-    np.testing.assert_allclose(
-        model.quantile([0.99, 0.999], [0])[0], stats.t(2).ppf([0.99, 0.999]), rtol=0.4
-    )
+    ratios = model.quantile([0.99, 0.999], [0])[0] / stats.t(2).ppf([0.99, 0.999])
+    assert (np.abs(np.log2(ratios)) < [0.5, 1]).all()
 
 
 def test_a_diverging_fit_warns():

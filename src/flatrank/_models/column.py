@@ -126,8 +126,9 @@ def fit_column(
 ) -> Column:
     """rounded=None rounds the draws if y holds whole numbers.
 
-    For a conditional model the warp has no edges, since another x may lead past them. Its draws are
-    clipped to the bounds instead, and a point mass at either end becomes such a bound.
+    A conditional model does not take the values' own edges for the support's, since another x may
+    lead past them. A point mass at either end becomes a bound, and its draws are clipped to the
+    bounds that values touch.
     """
     (lower, upper), rest = bounds, np.sort(y)
     # From 2^52 on, every float is whole.
@@ -154,7 +155,12 @@ def fit_column(
             rest += rng.uniform(-0.5, 0.5, len(rest))
             rest.sort()
         edges = (np.ceil(lower) - 0.5, np.floor(upper) + 0.5) if whole else bounds
-        warp = fit_warp(rest, None if conditional else _outside(rest, *edges))
+        if conditional:
+            edges = (
+                lower if lower < rest[0] and not whole else -math.inf,
+                upper if upper > rest[-1] and not whole else math.inf,
+            )
+        warp = fit_warp(rest, *_outside(rest, *edges), hard_edges=not conditional)
         positions = warp.forward(np.clip(atoms, rest[0], rest[-1]))
     widths = 3 * counts / max(len(rest), len(y) / 3)  # about as dense as the rest
     return Column(

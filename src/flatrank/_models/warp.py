@@ -72,6 +72,10 @@ class Warp:
                 slope[side] /= np.hypot(1, unbent[side] / knee)
             return slope / (self.scale * self.spread)
 
+    def straightened(self) -> Warp:
+        """With no edges or knees."""
+        return Warp(self.centre, self.scale, middle=self.middle, spread=self.spread)
+
     def _gaps(self, y: Floats) -> list[Floats]:
         """The scaled distances to the finite edges, the lower one first."""
         gaps = [y - self.lower] if self.lower > -math.inf else []
@@ -96,16 +100,11 @@ def _softplus(x: Floats) -> Floats:
     return np.logaddexp(0, x)
 
 
-def fit_warp(ordered: Floats, bounds: tuple[float, float] | None) -> Warp:
-    """The warp for sorted values that lie strictly between the bounds. With None, no edges."""
-    lower = lower_edge = -math.inf
-    upper = upper_edge = math.inf
-    if bounds is not None:
-        (lower, upper), lower_edge, upper_edge = (
-            bounds,
-            _hard_edge(ordered),
-            -_hard_edge(-ordered[::-1]),
-        )
+def fit_warp(ordered: Floats, lower: float, upper: float, *, hard_edges: bool) -> Warp:
+    """The warp for sorted values that lie strictly between two bounds."""
+    lower_edge, upper_edge = -math.inf, math.inf
+    if hard_edges:
+        lower_edge, upper_edge = _hard_edge(ordered), -_hard_edge(-ordered[::-1])
     thinned = ordered[:: 1 + len(ordered) // 100_000]
     warp = Warp(
         float(np.median(thinned)),

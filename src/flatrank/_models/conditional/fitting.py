@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -42,7 +41,7 @@ def fit_conditional(request: Request, x: Any) -> tuple[ConditionalModel, Optimiz
         features = fit_features(some_rows(raw, rng), n, ramps=request.net is None)
     scaled = features.standardise(raw)
     encoding, t = request.encode(conditional=True)
-    encoding, t = _drop_needless_knees(encoding, t, request.y, scaled, rng)
+    encoding, t = _straighten(encoding, t, request.y, scaled, rng)
     linear, spreads, targets = _fit_linear(scaled, encoding, t, rng)
     start = earlier._ensemble if earlier else _start(request, features, scaled, len(t))
 
@@ -53,7 +52,7 @@ def fit_conditional(request: Request, x: Any) -> tuple[ConditionalModel, Optimiz
     ensemble, result = trainer.run(request.callback, request.progress)
     if start.noise is None and result.nit:  # other noise need not be centred on 0
         ensemble = trainer.calibrate(ensemble)
-    if result.nit > 20 and np.median(result.history[-10:]) > 3 * np.median(result.history[:3]):
+    if result.nit > 20 and np.median(result.history[-10:]) > 3 * result.history[0] + 0.1:
         result["warning"] = "the fit is poor: the loss rose in training. Lower the learning rate"
     model = ConditionalModel(
         request.layout, encoding, inputs, features, linear, spreads, ensemble, result.history
@@ -89,14 +88,14 @@ def _ordinary_rows(x: Floats, t: Floats, rng: np.random.Generator) -> Any:
     return rows[ordinary] if ordinary.sum() > 10 else rows
 
 
-def _drop_needless_knees(
+def _straighten(
     encoding: Encoding, t: Floats, y: Floats, x: Floats, rng: np.random.Generator
 ) -> tuple[Encoding, Floats]:
-    """A heavy tail in y may come from x alone, and then a knee would only bend a straight line."""
+    """Drop the warps that would only bend a straight line: y's skew may come from x alone."""
     columns = list(encoding.columns)
     for row, index in enumerate(encoding.free):
         bent = columns[index]
-        straight = replace(bent, warp=replace(bent.warp, lower_knee=math.inf, upper_knee=math.inf))
+        straight = replace(bent, warp=bent.warp.straightened())
         if bent == straight or bent.atoms:
             continue
         plain = straight.encode(y[index], rng).clip(-FARTHEST, FARTHEST)

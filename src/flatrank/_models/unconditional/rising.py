@@ -48,7 +48,12 @@ def rising_start(ordered: Floats, tail_share: float, noise: Any) -> tuple[MLP, F
     # Errors are measured in probability, and count for more toward the tails.
     tolerance = max(TOLERANCE / math.sqrt(n), FINEST_TOLERANCE)
     emphasis = (4 * ranks * (1 - ranks)) ** -0.25
-    low, high = np.clip([ranks - 2 * tolerance, ranks + 2 * tolerance], ranks[0], ranks[-1])
+    # The density's window stops at gaps, or a small island between them would count for nothing.
+    islands = np.searchsorted(gap_ranks / n, ranks)
+    first = ranks[np.searchsorted(islands, islands)]
+    last = ranks[np.searchsorted(islands, islands, "right") - 1]
+    first, last = np.where(first < last, [first, last], ranks[[0, -1], None])
+    low, high = np.clip([ranks - 2 * tolerance, ranks + 2 * tolerance], first, last)
     density = (high - low) / (np.interp(high, ranks, targets) - np.interp(low, ranks, targets))
 
     knots = np.linspace(-1.3 * reach, 1.3 * reach, FIRST_UNITS + 1)
@@ -74,13 +79,6 @@ def rising_start(ordered: Floats, tail_share: float, noise: Any) -> tuple[MLP, F
             break
         knots = np.union1d(knots, (knots[split] + knots[split + 1]) / 2)
     _, units, bias = min(tried, key=lambda attempt: attempt[0])
-    # The fit hardly weighs a small island between gaps, so the gaps' heights put it in its place.
-    ends = np.array([0, *gap_ranks, n])
-    middles = (ends[1:] + ends[:-1]) // 2
-    fitted = np.tanh(np.outer(ppf((middles + 0.5) / n), units[0]) + units[1]) @ units[2] + bias
-    moves = np.where(np.diff(ends) < 2 * math.sqrt(n), ordered[middles] - fitted, 0)
-    gap_units[2] = np.maximum(gap_units[2] + np.diff(moves) / 2, gap_units[2] / 2)
-    bias += moves[0]
     units = np.hstack([units[:, units[2] > 0], gap_units])
     return MLP([1, units.shape[1], 1]), np.append(units, bias + gap_units[2].sum())
 
