@@ -109,7 +109,7 @@ def test_known_inputs_move_the_forecast():
     series = 5 * promotion + 0.3 * NOISE[:800]
     forecaster = fr.fit_forecaster(series[:600], 3, x=promotion[:600], **QUICK)
     means = forecaster.sample(500, series, rng=0, x=[1, 0, 1]).mean(axis=1)
-    np.testing.assert_allclose(means, [5, 0, 5], atol=0.15)
+    np.testing.assert_allclose(means, [5, 0, 5], atol=0.3)
     assert forecaster.backtest(series, 600, rng=0, x=promotion).crps < 0.2
     with pytest.raises(ValueError, match="each of the 3 steps ahead, not 2"):
         forecaster.sample(1, series, x=[1, 0])

@@ -275,6 +275,9 @@ class DirectCall:
         return totals
 
     def pull_back(self, d_totals: list[Array]) -> Array:
+        if len(self._chunks) == 1:
+            whole = self._first.pull_back(d_totals).T
+            return self._backend.asarray(whole, self._dtype).reshape(self._shape)
         d_samples = self._backend.xp.zeros(self._samples.shape, self._dtype)
         for rows in self._chunks:
             part = (self._compare(rows) if rows.start else self._first).pull_back(d_totals).T

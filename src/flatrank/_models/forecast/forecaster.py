@@ -20,7 +20,7 @@ from ..table import Layout, Name
 from ..warp import Floats
 from .autoregression import Autoregression
 from .results import Backtest, Forecast, fair_crps
-from .scaling import Scaling, fit_scaling
+from .scaling import Scaling, despike, fit_scaling
 from .series import Series, read_series
 
 MAX_HORIZON = 100_000
@@ -167,10 +167,12 @@ class Forecaster:
                 f"series has no origin from start={start} on with {self.lags} values before it "
                 f"and {horizon} from it"
             )
-        scores, inside = [], []
+        scores, inside, usable = [], [], np.where(np.isnan(values), np.nan, whole.observed)
         for origin in origins:
             ahead = slice(origin, origin + horizon)
-            paths = self._paths(kernels, values[:, :origin], known[:, ahead], size, generator)
+            # Cleaned anew, since telling a spike from a level shift takes the values after it.
+            past = despike(usable[:, :origin])
+            paths = self._paths(kernels, past, known[:, ahead], size, generator)
             came = whole.observed[:, ahead]
             low, high = np.quantile(paths, [0.5 - half, 0.5 + half], axis=2)
             scores.append(fair_crps(paths, came))
