@@ -16,36 +16,87 @@ cdef inline Py_ssize_t saved_per_unit(int activation) noexcept nogil:
     return 2 if activation == SILU else 1
 
 
-cdef void activate(int activation, vec* values, Py_ssize_t count) noexcept nogil:
-    cdef vec x, zero = splat(0)
-    cdef Odds odds
-    cdef Py_ssize_t j
+cdef inline Reduced exponent_for(int activation, vec x) noexcept nogil:
+    """The first stage of the activations that take an exponential."""
     if activation == TANH:
-        for j in range(count):
-            values[j] = vtanh(values[j])
+        return reduce(clip(x, 20), 2)  # where tanh is exactly +-1, and so has no slope
+    if activation == ELU:
+        return reduce_nonpositive(at_most(x, splat(0)))
+    if activation == SOFTPLUS:
+        return reduce_nonpositive(minus_abs(x))
+    return reduce_any(x)
+
+
+cdef inline void apply_activation(int activation, vec x, Reduced exponent, vec* saved,
+                                  Py_ssize_t count) noexcept nogil:
+    """Writes the output to saved[0], and a slope that it does not determine to saved[count]."""
+    cdef vec zero = splat(0)
+    cdef Odds odds
+    if activation == TANH:
+        x = tanh_float32(x) if REAL_BYTES == 4 else tanh_of_half(exponent)
     elif activation == RELU:
-        for j in range(count):
-            values[j] = at_least(values[j], zero)
+        x = at_least(x, zero)
     elif activation == LEAKY_RELU:
-        for j in range(count):
-            values[j] = at_least(values[j], values[j] * splat(0.01))
+        x = at_least(x, x * splat(0.01))
     elif activation == ELU:
-        for j in range(count):
-            x = values[j]
-            values[j] = at_least(x, zero) + expm1_nonpositive(at_most(x, zero))
+        x = at_least(x, zero) + expm1_of(exponent)
     elif activation == SIGMOID:
-        for j in range(count):
-            values[j] = sigmoids(values[j]).p
+        x = sigmoids_of(exponent).p
     elif activation == SOFTPLUS:
-        for j in range(count):
-            x = values[j]
-            values[j] = at_least(x, zero) + log1p_unit(exp_nonpositive(minus_abs(x)))
+        x = at_least(x, zero) + log1p_exp_of(exponent)
     elif activation == SILU:
-        for j in range(count):
-            x = values[j]
-            odds = sigmoids(x)
-            values[j] = x * odds.p
-            values[count + j] = odds.p + values[j] * odds.q
+        odds = sigmoids_of(exponent)
+        x *= odds.p
+        saved[count] = odds.p + x * odds.q
+    saved[0] = x
+
+
+cdef struct Fan:
+    # A layer with a single input is elementwise, so it joins its activation's sweep.
+    const vec* inputs  # NULL if the layer is not one
+    const real* weights  # the bias follows
+    vec* d_weights
+
+
+cdef inline void sweep_forward(int activation, vec* values, Py_ssize_t units,
+                               Fan fan) noexcept nogil:
+    cdef Py_ssize_t unit, v, count = units * TILE_VECTORS
+    cdef vec[TILE_VECTORS] x
+    cdef Reduced[TILE_VECTORS] exponents
+    if fan.inputs == NULL and activation == IDENTITY:
+        return
+    for unit in range(units):
+        if fan.inputs == NULL:
+            for v in range(TILE_VECTORS):
+                x[v] = values[v]
+        else:
+            for v in range(TILE_VECTORS):
+                x[v] = splat(fan.weights[unit]) * fan.inputs[v] + splat(fan.weights[units + unit])
+        for v in range(TILE_VECTORS):
+            exponents[v] = exponent_for(activation, x[v])
+        for v in range(TILE_VECTORS):
+            apply_activation(activation, x[v], exponents[v], values + v, count)
+        values += TILE_VECTORS
+
+
+cdef void activate(int activation, vec* values, Py_ssize_t units, Fan fan) noexcept nogil:
+    """In place, or from the fan if there is one. Each branch inlines its own function."""
+    if activation == TANH:
+        sweep_forward(TANH, values, units, fan)
+    elif activation == RELU:
+        sweep_forward(RELU, values, units, fan)
+    elif activation == LEAKY_RELU:
+        sweep_forward(LEAKY_RELU, values, units, fan)
+    elif activation == ELU:
+        sweep_forward(ELU, values, units, fan)
+    elif activation == SIGMOID:
+        sweep_forward(SIGMOID, values, units, fan)
+    elif activation == SOFTPLUS:
+        sweep_forward(SOFTPLUS, values, units, fan)
+    elif activation == SILU:
+        sweep_forward(SILU, values, units, fan)
+    else:
+        sweep_forward(IDENTITY, values, units, fan)
 
 
 cdef inline vec times_slope(int activation, vec d, const vec* saved,
@@ -63,7 +114,7 @@ cdef inline vec times_slope(int activation, vec d, const vec* saved,
     if activation == SIGMOID:
         return d * out * (one - out)
     if activation == SOFTPLUS:
-        return -d * expm1_nonpositive(-out)
+        return -d * expm1_of(reduce_nonpositive(-out))
     if activation == SILU:
         return d * saved[count]
     return d
@@ -76,51 +127,67 @@ cdef struct Funnel:
     vec* d_weights
 
 
-cdef inline void sweep_backward(int activation, const vec* saved, vec* d, vec* d_bias,
-                                Py_ssize_t units, Funnel above) noexcept nogil:
-    cdef vec[TILE_VECTORS] d_above
-    cdef vec weight, bias_sum, weight_sum
+cdef inline void sweep_units(int activation, const vec* saved, vec* d, vec* d_bias,
+                             Py_ssize_t units, Funnel above, bint below_funnel, Fan fan,
+                             bint is_fan) noexcept nogil:
+    cdef vec d_unit, weight = splat(0), bias_sum, funnel_sum = weight, fan_sum = weight
     cdef Py_ssize_t unit, v, count = units * TILE_VECTORS
-    if above.weights != NULL:
-        for v in range(TILE_VECTORS):
-            d_above[v] = above.d_out[v]
     for unit in range(units):
         bias_sum = d_bias[unit]
-        if above.weights == NULL:
-            for v in range(TILE_VECTORS):
-                d[v] = times_slope(activation, d[v], saved + v, count)
-                bias_sum += d[v]
-        else:
-            weight, weight_sum = splat(above.weights[unit]), above.d_weights[unit]
-            for v in range(TILE_VECTORS):
-                weight_sum += saved[v] * d_above[v]
-                d[v] = times_slope(activation, weight * d_above[v], saved + v, count)
-                bias_sum += d[v]
-            above.d_weights[unit] = weight_sum
+        if below_funnel:
+            weight, funnel_sum = splat(above.weights[unit]), above.d_weights[unit]
+        if is_fan:
+            fan_sum = fan.d_weights[unit]
+        for v in range(TILE_VECTORS):
+            if below_funnel:
+                funnel_sum += saved[v] * above.d_out[v]
+            d_unit = weight * above.d_out[v] if below_funnel else d[v]
+            d_unit = times_slope(activation, d_unit, saved + v, count)
+            bias_sum += d_unit
+            if is_fan:
+                fan_sum += d_unit * fan.inputs[v]
+            else:
+                d[v] = d_unit
         d_bias[unit] = bias_sum
+        if below_funnel:
+            above.d_weights[unit] = funnel_sum
+        if is_fan:
+            fan.d_weights[unit] = fan_sum
         saved += TILE_VECTORS
         d += TILE_VECTORS
 
 
+cdef inline void sweep_backward(int activation, const vec* saved, vec* d, vec* d_bias,
+                                Py_ssize_t units, Funnel above, Fan fan) noexcept nogil:
+    if above.weights != NULL and fan.inputs != NULL:
+        sweep_units(activation, saved, d, d_bias, units, above, True, fan, True)
+    elif above.weights != NULL:
+        sweep_units(activation, saved, d, d_bias, units, above, True, fan, False)
+    elif fan.inputs != NULL:
+        sweep_units(activation, saved, d, d_bias, units, above, False, fan, True)
+    else:
+        sweep_units(activation, saved, d, d_bias, units, above, False, fan, False)
+
+
 cdef void activate_backward(int activation, const vec* saved, vec* d, vec* d_bias,
-                            Py_ssize_t units, Funnel above) noexcept nogil:
+                            Py_ssize_t units, Funnel above, Fan fan) noexcept nogil:
     """Takes d from the units' outputs to their inputs, in place, and adds its rows to d_bias.
 
-    Below a funnel, d comes from the funnel instead. Each branch inlines its own slope.
+    Below a funnel, d comes from the funnel instead. In a fan, it goes to the fan's weights instead.
     """
     if activation == TANH:
-        sweep_backward(TANH, saved, d, d_bias, units, above)
+        sweep_backward(TANH, saved, d, d_bias, units, above, fan)
     elif activation == RELU:
-        sweep_backward(RELU, saved, d, d_bias, units, above)
+        sweep_backward(RELU, saved, d, d_bias, units, above, fan)
     elif activation == LEAKY_RELU:
-        sweep_backward(LEAKY_RELU, saved, d, d_bias, units, above)
+        sweep_backward(LEAKY_RELU, saved, d, d_bias, units, above, fan)
     elif activation == ELU:
-        sweep_backward(ELU, saved, d, d_bias, units, above)
+        sweep_backward(ELU, saved, d, d_bias, units, above, fan)
     elif activation == SIGMOID:
-        sweep_backward(SIGMOID, saved, d, d_bias, units, above)
+        sweep_backward(SIGMOID, saved, d, d_bias, units, above, fan)
     elif activation == SOFTPLUS:
-        sweep_backward(SOFTPLUS, saved, d, d_bias, units, above)
+        sweep_backward(SOFTPLUS, saved, d, d_bias, units, above, fan)
     elif activation == SILU:
-        sweep_backward(SILU, saved, d, d_bias, units, above)
+        sweep_backward(SILU, saved, d, d_bias, units, above, fan)
     else:
-        sweep_backward(IDENTITY, saved, d, d_bias, units, above)
+        sweep_backward(IDENTITY, saved, d, d_bias, units, above, fan)

@@ -44,6 +44,10 @@ cdef inline Py_ssize_t ceil_divide(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
     return (a + b - 1) // b
 
 
+cdef inline Py_ssize_t round_up(Py_ssize_t a, Py_ssize_t multiple) noexcept nogil:
+    return ceil_divide(a, multiple) * multiple
+
+
 cdef inline void* align_to_cache_line(void* pointer) noexcept nogil:
     return <void*>((<uintptr_t>pointer + 63) & ~<uintptr_t>63)
 

@@ -91,17 +91,17 @@ cdef BinomialJob plan_binomial(cnp.ndarray ranks, Py_ssize_t k) except *:
     return job
 
 
-def binomial_counts(cnp.ndarray ranks not None, Py_ssize_t k, int threads):
+def binomial_counts(cnp.ndarray ranks not None, Py_ssize_t k, team):
     """The soft counts (slices, k + 1) of ranks (slices, n)."""
     cdef BinomialJob job = plan_binomial(ranks, k)
     cdef Py_ssize_t slices = ranks.shape[0]
     cdef cnp.ndarray partials = new_matrix(slices * job.blocks, padded(k + 1), FLOAT64)
     job.partials = <double*>cnp.PyArray_DATA(partials)
-    run_blocks(binomial_block, &job, slices * job.blocks, (1 + GROUP) * (k + 1), threads)
+    run_blocks(binomial_block, &job, slices * job.blocks, (1 + GROUP) * (k + 1), team)
     return add_partials(job.partials, slices, job.blocks, k + 1)
 
 
-def binomial_pull_back(cnp.ndarray ranks not None, cnp.ndarray d_counts not None, int threads):
+def binomial_pull_back(cnp.ndarray ranks not None, cnp.ndarray d_counts not None, team):
     cdef Py_ssize_t _slice, r, slices = ranks.shape[0], k = d_counts.shape[1] - 1
     cdef BinomialJob job = plan_binomial(ranks, k)
     cdef const double* d_count = <double*>data_of(d_counts, FLOAT64, slices * (k + 1))
@@ -114,5 +114,5 @@ def binomial_pull_back(cnp.ndarray ranks not None, cnp.ndarray d_counts not None
         scale_by_binomials(slope, k - 1)
         slope += k
         d_count += k + 1
-    run_blocks(binomial_backward_block, &job, slices * job.blocks, 0, threads)
+    run_blocks(binomial_backward_block, &job, slices * job.blocks, 0, team)
     return d_ranks

@@ -11,50 +11,61 @@ cdef inline vec first_bin(vec rank, Py_ssize_t draws, Py_ssize_t window) noexcep
     return at_most(where_positive(start, start, splat(0)), splat(draws + 1 - window))
 
 
-cdef void bump_count(const vec* logits, Py_ssize_t draws, real width, vec live, vec* counts,
-                     vec* _scratch) noexcept nogil:
-    cdef vec start, distance, share, rank = splat(0), per_width = splat(1 / width)
-    cdef Py_ssize_t k, offset, lane, window = bump_window(draws, width)
-    for k in range(draws):
-        rank += sigmoids(logits[k]).p
-    start = first_bin(rank, draws, window)
+cdef inline void find_windows(Group group, Py_ssize_t window, vec* ranks,
+                              vec* starts) noexcept nogil:
+    cdef Py_ssize_t k, v
+    cdef vec rank
+    for v in range(group.vectors):
+        rank = splat(0)
+        for k in range(group.draws):
+            rank += group.odds[v * (group.draws + 1) + k].p
+        ranks[v], starts[v] = rank, first_bin(rank, group.draws, window)
+
+
+cdef inline vec bump(vec distance) noexcept nogil:
+    return exp_nonpositive(splat(-0.5) * distance * distance)
+
+
+cdef void bump_count(Group group, real width, vec* counts) noexcept nogil:
+    cdef vec[GROUP_VECTORS] ranks, starts, shares
+    cdef int32_t[GROUP_VECTORS * LANES] bins
+    cdef Py_ssize_t v, row, offset, window = bump_window(group.draws, width)
+    cdef Py_ssize_t rows = min(group.rows, group.vectors * LANES)
+    find_windows(group, window, ranks, starts)
+    for row in range(rows):  # a lane of its own keeps neighbours from waiting for one address
+        bins[row] = <int32_t>(<real*>starts)[row] * LANES + (row & (LANES - 1))
     for offset in range(window):
-        distance = (rank - (start + splat(offset))) * per_width
-        share = live * exp_nonpositive(splat(-0.5) * distance * distance)
-        for lane in range(LANES):
-            k = <int32_t>(<real*>&start)[lane] + offset
-            (<real*>(counts + k))[lane] += (<real*>&share)[lane]
+        for v in range(group.vectors):
+            shares[v] = bump((ranks[v] - (starts[v] + splat(offset))) * splat(1 / width))
+        for row in range(rows):
+            (<real*>(counts + offset))[bins[row]] += (<real*>shares)[row]
 
 
-cdef void bump_count_backward(vec* logits, Py_ssize_t draws, real width, const vec* d_counts,
-                              vec* _scratch) noexcept nogil:
-    cdef vec start, distance, rank = splat(0), d_rank = splat(0), d_share = splat(0)
-    cdef vec per_width = splat(1 / width)
-    cdef Odds odds
-    cdef Py_ssize_t k, offset, lane, window = bump_window(draws, width)
-    for k in range(draws):
-        odds = sigmoids(logits[k])
-        rank += odds.p
-        logits[k] = odds.p * odds.q
-    start = first_bin(rank, draws, window)
+cdef void bump_count_backward(Group group, real width, const vec* d_counts) noexcept nogil:
+    cdef vec[GROUP_VECTORS] ranks, starts, d_shares, d_ranks
+    cdef int32_t[GROUP_VECTORS * LANES] bins
+    cdef vec distance, per_width = splat(1 / width)
+    cdef Odds* odds
+    cdef Py_ssize_t k, v, row, offset, window = bump_window(group.draws, width)
+    find_windows(group, window, ranks, starts)
+    for row in range(group.vectors * LANES):
+        bins[row] = <int32_t>(<real*>starts)[row] * LANES
+    for v in range(GROUP_VECTORS):
+        d_ranks[v] = splat(0)
     for offset in range(window):
-        for lane in range(LANES):
-            k = <int32_t>(<real*>&start)[lane] + offset
-            (<real*>&d_share)[lane] = (<const real*>(d_counts + k))[0]
-        distance = (rank - (start + splat(offset))) * per_width
-        d_rank -= d_share * distance * exp_nonpositive(splat(-0.5) * distance * distance)
-    d_rank *= per_width
-    for k in range(draws):
-        logits[k] *= d_rank
+        for row in range(group.vectors * LANES):
+            (<real*>d_shares)[row] = (<const real*>(d_counts + offset))[bins[row]]
+        for v in range(group.vectors):
+            distance = (ranks[v] - (starts[v] + splat(offset))) * per_width
+            d_ranks[v] -= d_shares[v] * distance * bump(distance)
+    for v in range(group.vectors):
+        odds = group.odds + v * (group.draws + 1)
+        for k in range(group.draws):
+            odds[k].p = odds[k].p * odds[k].q * (d_ranks[v] * per_width)
 
 
-def bump_counts(cnp.ndarray samples not None, cnp.ndarray y, double sharpness, double width,
-                int threads):
-    """The soft counts (slices, K + 1), in float64."""
-    return run_count(plan_comparisons(samples, y, None, sharpness, width), bump_count, 0, threads)
-
-
-def bump_pull_back(cnp.ndarray samples not None, cnp.ndarray y, double sharpness, double width,
-                   cnp.ndarray d_counts, int threads):
-    return run_count_backward(plan_comparisons(samples, y, None, sharpness, width),
-                              bump_count_backward, samples, d_counts, 0, threads)
+cdef class BumpComparisons(Comparisons):
+    def __init__(self, cnp.ndarray y not None, Py_ssize_t draws, double sharpness, double width):
+        self.observe(y, None, draws, sharpness)
+        self.blank.width = width
+        self.blank.count, self.blank.count_backward = bump_count, bump_count_backward

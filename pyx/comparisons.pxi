@@ -3,14 +3,20 @@
 # and lanes run across observations. samples is (slices, K, n); y and jitter are (slices, n).
 
 cdef enum:
-    VECTORS_PER_DRAIN = 64  # float32 counts move to float64 this often
+    GROUP_VECTORS = 8  # of observations, whose sigmoids are worked out together
+    GROUPS_PER_DRAIN = 8  # float32 counts move to float64 this often
 
-# counts[m] += live * (an observation's share of bin m), for m = 0..K
-ctypedef void (*Count)(const vec* logits, Py_ssize_t draws, real width, vec live, vec* counts,
-                       vec* scratch) noexcept nogil
-# Replaces logits with the gradient of sum_m d_counts[m] * (the share of bin m)
-ctypedef void (*CountBackward)(vec* logits, Py_ssize_t draws, real width, const vec* d_counts,
-                               vec* scratch) noexcept nogil
+
+cdef struct Group:
+    Py_ssize_t rows, vectors, draws
+    Odds* odds  # (vectors, K + 1), of the logits; the last of each is spare
+    vec* scratch
+
+
+# counts[m] += the observations' shares of bin m, for m = 0..K
+ctypedef void (*Count)(Group group, real width, vec* counts) noexcept nogil
+# Replaces each odds.p with the gradient in its logit of sum_m d_counts[m] * (the share of bin m)
+ctypedef void (*CountBackward)(Group group, real width, const vec* d_counts) noexcept nogil
 
 
 cdef struct ComparisonJob:
@@ -20,88 +26,127 @@ cdef struct ComparisonJob:
     const real* jitter  # or NULL
     real sharpness, width
     Count count
-    double* partials
     CountBackward count_backward
+    Py_ssize_t count_scratch, backward_scratch  # the vectors that each needs
+    double* partials
     const double* d_counts  # (slices, K + 1)
     real* d_samples
 
 
-cdef inline void read_logits(const ComparisonJob* job, Py_ssize_t slice_, Py_ssize_t row,
-                             vec* logits) noexcept nogil:
-    cdef Py_ssize_t k, left = job.rows - row
-    cdef const real* samples = job.samples + slice_ * job.draws * job.rows + row
-    cdef vec y = load(job.y + slice_ * job.rows + row, left)
-    cdef vec sharpness = splat(job.sharpness), jitter = splat(0)
-    if job.jitter != NULL:
-        jitter = load(job.jitter + slice_ * job.rows + row, left)
-    for k in range(job.draws):
-        logits[k] = sharpness * (y - load(samples + k * job.rows, left)) + jitter
+cdef inline Py_ssize_t odds_vectors(Py_ssize_t draws) noexcept nogil:
+    return 2 * GROUP_VECTORS * (draws + 1)
 
 
-cdef void count_block(const void* data, Py_ssize_t block, vec* scratch) noexcept nogil:
+cdef inline void read_odds(const real* samples, Py_ssize_t rows, Py_ssize_t draws, vec y,
+                           vec jitter, vec sharpness, Py_ssize_t left, Odds* odds) noexcept nogil:
+    cdef Reduced logit
+    cdef Py_ssize_t k
+    for k in range(draws):
+        logit = reduce_any(sharpness * (y - load(samples + k * rows, left)) + jitter)
+        odds[k] = Odds(logit.n_plus_rounder, logit.f)  # parked here between the stages
+    for k in range(draws):
+        odds[k] = sigmoids_of(Reduced(odds[k].p, odds[k].q))
+
+
+cdef Group compare_group(const ComparisonJob* job, Py_ssize_t slice_, Py_ssize_t first,
+                         Py_ssize_t stop, vec* scratch) noexcept nogil:
+    """The group that starts at vector `first`, and ends by vector `stop`."""
+    cdef Py_ssize_t v, row, left, vectors = min(GROUP_VECTORS, stop - first), draws = job.draws
+    cdef Odds* odds = <Odds*>scratch
+    cdef const real* samples
+    cdef vec y, sharpness = splat(job.sharpness), jitter = splat(0)
+    for v in range(vectors):
+        row = (first + v) * LANES
+        left = job.rows - row
+        samples = job.samples + slice_ * draws * job.rows + row
+        y = load(job.y + slice_ * job.rows + row, left)
+        if job.jitter != NULL:
+            jitter = load(job.jitter + slice_ * job.rows + row, left)
+        if left >= LANES:
+            read_odds(samples, job.rows, draws, y, jitter, sharpness, LANES, odds + v * (draws + 1))
+        else:
+            read_odds(samples, job.rows, draws, y, jitter, sharpness, left, odds + v * (draws + 1))
+    return Group(job.rows - first * LANES, vectors, draws, odds, scratch + odds_vectors(draws))
+
+
+cdef void count_block(const void* data, Py_ssize_t block, vec* counts) noexcept nogil:
     cdef const ComparisonJob* job = <const ComparisonJob*>data
-    cdef Py_ssize_t m, v, bins = job.draws + 1, vectors = ceil_divide(job.rows, LANES)
+    cdef Py_ssize_t m, _group, bins = job.draws + 1, vectors = ceil_divide(job.rows, LANES)
     cdef Py_ssize_t first = block_start(block % job.blocks, job.blocks, vectors)
     cdef Py_ssize_t stop = block_start(block % job.blocks + 1, job.blocks, vectors)
     cdef double* totals = job.partials + block * padded(bins)
-    cdef vec* counts = scratch
-    cdef vec* logits = scratch + bins
     memset(totals, 0, bins * sizeof(double))
     while first < stop:
         memset(counts, 0, bins * sizeof(vec))
-        for v in range(first, min(stop, first + VECTORS_PER_DRAIN)):
-            read_logits(job, block // job.blocks, v * LANES, logits)
-            job.count(logits, job.draws, job.width, live_lanes(job.rows - v * LANES), counts,
-                      logits + bins)
+        for _group in range(min(GROUPS_PER_DRAIN, ceil_divide(stop - first, GROUP_VECTORS))):
+            job.count(compare_group(job, block // job.blocks, first, stop, counts + bins),
+                      job.width, counts)
+            first += GROUP_VECTORS
         for m in range(bins):
             totals[m] += lane_sum(counts + m)
-        first += VECTORS_PER_DRAIN
 
 
-cdef void count_backward_block(const void* data, Py_ssize_t block, vec* scratch) noexcept nogil:
+cdef void count_backward_block(const void* data, Py_ssize_t block, vec* d_counts) noexcept nogil:
     cdef const ComparisonJob* job = <const ComparisonJob*>data
     cdef Py_ssize_t k, v, bins = job.draws + 1, vectors = ceil_divide(job.rows, LANES)
+    cdef Py_ssize_t first = block_start(block % job.blocks, job.blocks, vectors)
+    cdef Py_ssize_t stop = block_start(block % job.blocks + 1, job.blocks, vectors)
     cdef Py_ssize_t slice_ = block // job.blocks
-    cdef real* d_samples = job.d_samples + slice_ * job.draws * job.rows
-    cdef vec* d_counts = scratch
-    cdef vec* logits = scratch + bins
+    cdef real* d_samples
+    cdef Group group
     cdef vec slope = splat(-job.sharpness)
     for k in range(bins):
         d_counts[k] = splat(job.d_counts[slice_ * bins + k])
-    for v in range(block_start(block % job.blocks, job.blocks, vectors),
-                   block_start(block % job.blocks + 1, job.blocks, vectors)):
-        read_logits(job, slice_, v * LANES, logits)
-        job.count_backward(logits, job.draws, job.width, d_counts, logits + bins)
+    while first < stop:
+        group = compare_group(job, slice_, first, stop, d_counts + bins)
+        job.count_backward(group, job.width, d_counts)
         for k in range(job.draws):
-            store(d_samples + k * job.rows + v * LANES, slope * logits[k], job.rows - v * LANES)
+            d_samples = job.d_samples + (slice_ * job.draws + k) * job.rows + first * LANES
+            if group.rows >= GROUP_VECTORS * LANES and group.vectors == GROUP_VECTORS:
+                for v in range(GROUP_VECTORS):
+                    (<vec*>d_samples)[v] = slope * group.odds[v * bins + k].p
+            else:
+                for v in range(group.vectors):
+                    store(d_samples + v * LANES, slope * group.odds[v * bins + k].p,
+                          group.rows - v * LANES)
+        first += GROUP_VECTORS
 
 
-cdef ComparisonJob plan_comparisons(cnp.ndarray samples, cnp.ndarray y, cnp.ndarray jitter,
-                                    double sharpness, double width) except *:
-    cdef ComparisonJob job
-    job.slices, job.draws, job.rows = (<object>samples).shape
-    job.samples = <real*>data_of(samples, REAL, job.slices * job.draws * job.rows)
-    job.y = <real*>data_of(y, REAL, job.slices * job.rows)
-    job.jitter = NULL if jitter is None else <real*>data_of(jitter, REAL, job.slices * job.rows)
-    job.sharpness, job.width = sharpness, width
-    job.blocks = count_blocks(ceil_divide(job.rows, LANES), ceil_divide(512, job.draws))
-    return job
+cdef class Comparisons:
+    """A loss's two passes against given observations. Immutable, so threads may share it."""
 
+    cdef ComparisonJob blank  # the fields that do not depend on the samples
+    cdef cnp.ndarray y, jitter
 
-cdef cnp.ndarray run_count(ComparisonJob job, Count count, Py_ssize_t scratch, int threads):
-    cdef Py_ssize_t bins = job.draws + 1
-    cdef cnp.ndarray partials = new_matrix(job.slices * job.blocks, padded(bins), FLOAT64)
-    job.count, job.partials = count, <double*>cnp.PyArray_DATA(partials)
-    run_blocks(count_block, &job, job.slices * job.blocks, 2 * bins + scratch, threads)
-    return add_partials(job.partials, job.slices, job.blocks, bins)
+    cdef int observe(self, cnp.ndarray y, cnp.ndarray jitter, Py_ssize_t draws,
+                     double sharpness) except -1:
+        cdef ComparisonJob* job = &self.blank
+        self.y, self.jitter = y, jitter
+        job.slices, job.rows = (<object>y).shape
+        job.y = <real*>data_of(y, REAL, job.slices * job.rows)
+        job.jitter = NULL if jitter is None else <real*>data_of(jitter, REAL, job.slices * job.rows)
+        job.draws, job.sharpness = draws, sharpness
+        job.blocks = count_blocks(ceil_divide(job.rows, LANES), ceil_divide(512, draws))
+        return 0
 
+    cpdef cnp.ndarray counts(self, cnp.ndarray samples, team):
+        """The soft counts (slices, K + 1), in float64."""
+        cdef ComparisonJob job = self.blank
+        cdef Py_ssize_t bins = job.draws + 1
+        cdef cnp.ndarray partials = new_matrix(job.slices * job.blocks, padded(bins), FLOAT64)
+        job.samples = <real*>data_of(samples, REAL, job.slices * job.draws * job.rows)
+        job.partials = <double*>cnp.PyArray_DATA(partials)
+        run_blocks(count_block, &job, job.slices * job.blocks,
+                   bins + odds_vectors(job.draws) + job.count_scratch, team)
+        return add_partials(job.partials, job.slices, job.blocks, bins)
 
-cdef cnp.ndarray run_count_backward(ComparisonJob job, CountBackward count_backward,
-                                    cnp.ndarray samples, cnp.ndarray d_counts, Py_ssize_t scratch,
-                                    int threads):
-    cdef Py_ssize_t bins = job.draws + 1
-    cdef cnp.ndarray d_samples = new_like(samples)
-    job.count_backward, job.d_samples = count_backward, <real*>cnp.PyArray_DATA(d_samples)
-    job.d_counts = <double*>data_of(d_counts, FLOAT64, job.slices * bins)
-    run_blocks(count_backward_block, &job, job.slices * job.blocks, 2 * bins + scratch, threads)
-    return d_samples
+    cpdef cnp.ndarray pull_back(self, cnp.ndarray samples, cnp.ndarray d_counts, team):
+        cdef ComparisonJob job = self.blank
+        cdef Py_ssize_t bins = job.draws + 1
+        job.samples = <real*>data_of(samples, REAL, job.slices * job.draws * job.rows)
+        job.d_counts = <double*>data_of(d_counts, FLOAT64, job.slices * bins)
+        cdef cnp.ndarray d_samples = new_like(samples)
+        job.d_samples = <real*>cnp.PyArray_DATA(d_samples)
+        run_blocks(count_backward_block, &job, job.slices * job.blocks,
+                   bins + odds_vectors(job.draws) + job.backward_scratch, team)
+        return d_samples

@@ -104,21 +104,21 @@ cdef EnergyJob plan_energy(cnp.ndarray samples, cnp.ndarray y, Py_ssize_t dimens
     return job
 
 
-def energy_total(cnp.ndarray samples not None, cnp.ndarray y, Py_ssize_t dimensions, int threads):
+def energy_total(cnp.ndarray samples not None, cnp.ndarray y, Py_ssize_t dimensions, team):
     """The sum of the scores over slices and rows, as an array (1,) in float64."""
     cdef EnergyJob job = plan_energy(samples, y, dimensions)
     cdef cnp.ndarray partials = new_matrix(job.slices * job.blocks, padded(1), FLOAT64)
     job.partials = <double*>cnp.PyArray_DATA(partials)
-    run_blocks(energy_block, &job, job.slices * job.blocks, (job.draws + 1) * dimensions, threads)
+    run_blocks(energy_block, &job, job.slices * job.blocks, (job.draws + 1) * dimensions, team)
     return add_partials(job.partials, 1, job.slices * job.blocks, 1)[0]
 
 
 def energy_pull_back(cnp.ndarray samples not None, cnp.ndarray y, Py_ssize_t dimensions,
-                     double factor, int threads):
+                     double factor, team):
     """factor times the gradient of energy_total."""
     cdef EnergyJob job = plan_energy(samples, y, dimensions)
     cdef cnp.ndarray d_samples = new_like(samples)
     job.factor, job.d_samples = factor, <real*>cnp.PyArray_DATA(d_samples)
     run_blocks(energy_backward_block, &job, job.slices * job.blocks,
-               2 * (job.draws + 1) * dimensions, threads)
+               2 * (job.draws + 1) * dimensions, team)
     return d_samples

@@ -1,11 +1,12 @@
 # From soft counts to the loss.
 
-def flatness(cnp.ndarray counts not None, double weight):
+cpdef tuple flatness(cnp.ndarray counts, double weight):
     """weight * mean over slices of sum_m (counts[m] / total - 1 / bins)^2, and its gradient.
 
     counts is (slices, bins), in float64. A slice whose counts all underflowed has shares of 0.
     """
-    cdef Py_ssize_t _slice, m, slices = counts.shape[0], bins = counts.shape[1]
+    cdef Py_ssize_t _slice, m, slices, bins
+    slices, bins = (<object>counts).shape
     cdef const double* count = <double*>data_of(counts, FLOAT64, slices * bins)
     cdef cnp.ndarray d_counts = new_like(counts)
     cdef double* d_count = <double*>cnp.PyArray_DATA(d_counts)

@@ -5,6 +5,7 @@ from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY, M_LN2, M_LOG2E, M_SQRT2, ceil, isfinite, sqrt
 from libc.stdint cimport int32_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from simd cimport *  # no-cython-lint
 
@@ -24,4 +25,5 @@ include "soft_rank.pxi"
 include "binomial.pxi"
 include "energy_score.pxi"
 include "flatness.pxi"
+include "fused.pxi"
 include "adam.pxi"

@@ -56,16 +56,28 @@ cdef void write_tile(const vec* source, const Matrix* target, Py_ssize_t tile) n
         source += TILE_VECTORS
 
 
+cdef inline uintptr_t next_record(const NetworkJob* job, const vec* record) noexcept nogil:
+    """As a number, since prefetching may run past the tape's end; 0 if there is no tape."""
+    return 0 if job.tape == NULL else <uintptr_t>(record + job.record_vectors)
+
+
 cdef void forward_tile(const NetworkJob* job, Py_ssize_t tile, vec* record) noexcept nogil:
     cdef const Layer* layer
+    cdef uintptr_t ahead = next_record(job, record)
+    cdef Fan fan
     cdef Py_ssize_t index
     read_tile(&job.inputs, tile, record)
     for index in range(job.depth):
         layer = job.layers + index
-        dense_forward(job.theta_t + layer.weights,
-                      job.theta + layer.weights + layer.n_in * layer.n_out,
-                      record + layer.inputs, record + layer.outputs, layer.n_in, layer.n_out)
-        activate(layer.activation, record + layer.outputs, layer.n_out * TILE_VECTORS)
+        fan = Fan(NULL, job.theta + layer.weights, NULL)
+        if layer.n_in == 1:
+            fan.inputs = record + layer.inputs
+            ahead += (ahead != 0) * layer.n_out * TILE_VECTORS * sizeof(vec)
+        else:
+            dense_forward(job.theta_t + layer.weights, fan.weights + layer.n_in * layer.n_out,
+                          record + layer.inputs, record + layer.outputs, layer.n_in, layer.n_out,
+                          &ahead)
+        activate(layer.activation, record + layer.outputs, layer.n_out, fan)
 
 
 cdef void backward_tile(const NetworkJob* job, Py_ssize_t tile, const vec* record, vec* sums,
@@ -73,25 +85,33 @@ cdef void backward_tile(const NetworkJob* job, Py_ssize_t tile, const vec* recor
     cdef vec* d_out = scratch
     cdef vec* d_in = d_out + job.widest * TILE_VECTORS
     cdef vec* panel = d_in + job.widest * TILE_VECTORS
+    cdef uintptr_t ahead = next_record(job, record)
     cdef Funnel above = Funnel(NULL, NULL, NULL)
     cdef const Layer* layer
     cdef vec* d_weights
+    cdef Fan fan
+    cdef bint is_last
     cdef Py_ssize_t index
     read_tile(&job.outputs, tile, d_out)
     for index in range(job.depth - 1, -1, -1):
         layer = job.layers + index
         d_weights = sums + layer.sums + layer.n_out
+        is_last = index == 0 and job.d_inputs.data == NULL
+        fan = Fan(NULL, NULL, d_weights)
+        if is_last and layer.n_in == 1:
+            fan.inputs = record
         activate_backward(layer.activation, record + layer.outputs, d_out, sums + layer.sums,
-                          layer.n_out, above)
+                          layer.n_out, above, fan)
         if layer.n_out == 1 and index > 0:
             above = Funnel(job.theta + layer.weights, d_out, d_weights)
         else:
             above.weights = NULL
-            add_weight_gradient(record + layer.inputs, d_out, d_weights, panel,
-                                layer.n_in, layer.n_out)
-            if index == 0 and job.d_inputs.data == NULL:
+            if fan.inputs == NULL:
+                add_weight_gradient(record + layer.inputs, d_out, d_weights, panel,
+                                    layer.n_in, layer.n_out, &ahead)
+            if is_last:
                 return
-            dense_backward(job.theta + layer.weights, d_out, d_in, layer.n_in, layer.n_out)
+            dense_backward(job.theta + layer.weights, d_out, d_in, layer.n_in, layer.n_out, &ahead)
         d_out, d_in = d_in, d_out
     write_tile(d_out, &job.d_inputs, tile)
 
@@ -164,7 +184,7 @@ cdef class Network:
     cdef NetworkJob plan(self, cnp.ndarray theta, cnp.ndarray inputs, cnp.ndarray outputs,
                          cnp.ndarray tape) except *:
         cdef NetworkJob job = self.blank
-        cdef Py_ssize_t rows = inputs.shape[inputs.ndim - 1]
+        cdef Py_ssize_t rows = (<object>inputs).shape[1]
         job.theta = <real*>data_of(theta, REAL, job.n_params)
         job.inputs = matrix_of(inputs, job.layers[0].n_in, rows)
         job.outputs = matrix_of(outputs, job.layers[job.depth - 1].n_out, rows)
@@ -190,8 +210,8 @@ cdef class Network:
         job.theta_t = theta_t
         return memory
 
-    def forward(self, cnp.ndarray theta not None, cnp.ndarray inputs not None,
-                cnp.ndarray out not None, cnp.ndarray tape, int threads):
+    cpdef forward(self, cnp.ndarray theta, cnp.ndarray inputs, cnp.ndarray out, cnp.ndarray tape,
+                  team):
         """Maps inputs (n_in, rows) to out (n_out, rows), and fills the tape if there is one."""
         cdef NetworkJob job = self.plan(theta, inputs, out, tape)
         _theta_t = self.transpose_weights(&job)
@@ -200,23 +220,26 @@ cdef class Network:
         cdef Py_ssize_t cost = job.n_params + job.record_vectors
         job.blocks = count_blocks(
             job.tiles, max(ceil_divide(4096, cost), min(16, ceil_divide(2**20, cost))))
-        run_blocks(forward_block, &job, job.blocks, job.record_vectors, threads)
+        run_blocks(forward_block, &job, job.blocks, job.record_vectors, team)
 
-    def pull_back(self, cnp.ndarray theta not None, cnp.ndarray inputs not None,
-                  cnp.ndarray d_out not None, cnp.ndarray d_inputs, cnp.ndarray tape, int threads):
+    cpdef pull_back(self, cnp.ndarray theta, cnp.ndarray inputs, cnp.ndarray d_out,
+                    cnp.ndarray d_inputs, cnp.ndarray tape, team):
         """Returns d_theta in float64 and fills d_inputs if given. With no tape, recomputes."""
         cdef NetworkJob job = self.plan(theta, inputs, d_out, tape)
         if tape is None:
             _theta_t = self.transpose_weights(&job)
         if d_inputs is not None:
             job.d_inputs = matrix_of(d_inputs, job.inputs.features, job.inputs.rows)
-        # A block pays for its own gradient: one drain costs about as much as a tile or two.
+        # A block pays for its own gradient: one drain costs about as much as a tile or two. Only
+        # a huge network, which has few tiles to share out, gains by smaller blocks.
         job.blocks = count_blocks(job.tiles, 16)
+        if job.n_params >= 2**16:
+            job.blocks = max(job.blocks, min(4, count_blocks(job.tiles, 4)))
         while job.blocks > 2 and job.blocks * job.n_params * 8 > MAX_PARTIAL_BYTES:
             job.blocks //= 2
         cdef cnp.ndarray partials = new_matrix(job.blocks, padded(job.n_params), FLOAT64)
         job.partials = <double*>cnp.PyArray_DATA(partials)
         run_blocks(backward_block, &job, job.blocks,
                    job.record_vectors + job.sum_vectors
-                   + (2 * job.widest + TILE_ROWS) * TILE_VECTORS, threads)
+                   + (2 * job.widest + TILE_ROWS) * TILE_VECTORS, team)
         return add_partials(job.partials, 1, job.blocks, job.n_params)[0]

@@ -119,14 +119,14 @@ cdef void noise_block(const void* data, Py_ssize_t block, vec* _scratch) noexcep
 
 
 def fill_noise(int law, uint64_t key, uint32_t stream, uint64_t first_row,
-               cnp.ndarray out not None, int threads):
+               cnp.ndarray out not None, team):
     """Fills out (slots, rows) with the noise of the rows from first_row on."""
     cdef NoiseJob job
     job.law, job.key, job.stream, job.first_row = law, key, stream, first_row
     job.slots, job.rows = out.shape[0], out.shape[1]
     job.out = <real*>data_of(out, REAL, job.slots * job.rows)
     job.blocks = count_blocks(ceil_divide(job.rows, TILE_ROWS), ceil_divide(32, max(1, job.slots)))
-    run_blocks(noise_block, &job, job.blocks, 0, threads)
+    run_blocks(noise_block, &job, job.blocks, 0, team)
 
 
 def fill_pool(int law, uint64_t key, uint32_t stream, tuple steps, cnp.ndarray out not None):

@@ -27,20 +27,54 @@ cdef void run_block(Worker worker, const void* job, Py_ssize_t block, vec* scrat
     restore_subnormals(flags)
 
 
+cdef inline double clock() noexcept nogil:
+    cdef timespec now
+    clock_gettime(CLOCK_MONOTONIC, &now)
+    return now.tv_sec + 1e-9 * now.tv_nsec
+
+
+cdef double timed_block(Worker worker, const void* job, Py_ssize_t block,
+                        vec* scratch) noexcept nogil:
+    cdef double started = clock()
+    run_block(worker, job, block, scratch)
+    return clock() - started
+
+
+cdef double serial_seconds(const double* seconds, Py_ssize_t blocks) noexcept nogil:
+    """What one thread would have taken. Blocks are alike, so a far slower one was interrupted."""
+    cdef double fastest = INFINITY, total = 0
+    cdef Py_ssize_t block
+    for block in range(blocks):
+        fastest = min(fastest, seconds[block])
+    for block in range(blocks):
+        total += min(seconds[block], 3 * fastest)
+    return total
+
+
 cdef int run_blocks(Worker worker, const void* job, Py_ssize_t blocks,
-                    Py_ssize_t scratch_vectors, int threads) except -1:
-    """Calls worker on every block without the GIL, with uninitialised scratch for each thread."""
-    cdef Py_ssize_t block, stride = scratch_vectors + 8  # no two threads share a cache line
-    threads = max(1, min(threads, blocks))
+                    Py_ssize_t scratch_vectors, team) except -1:
+    """Calls worker on every block without the GIL, with uninitialised scratch for each thread.
+
+    team is a flatrank._backends.cpu.threads.Team.
+    """
+    cdef Py_ssize_t block, threads = 1 if blocks == 1 else min(team.size(), blocks)
+    cdef Py_ssize_t stride = round_up(scratch_vectors + 8, 4)  # no two threads share a cache line
     cdef cnp.ndarray memory = new_vector(threads * stride * LANES, REAL)
     cdef vec* scratch = <vec*>align_to_cache_line(cnp.PyArray_DATA(memory))
     if threads == 1:  # stays clear of the OpenMP runtime, which a forked child must not enter
         with nogil:
             for block in range(blocks):
                 run_block(worker, job, block, scratch)
-    else:
-        for block in prange(blocks, nogil=True, schedule="dynamic", num_threads=threads):
-            run_block(worker, job, block, scratch + threadid() * stride)
+        return 0
+    cdef cnp.ndarray times = new_vector(blocks, FLOAT64)
+    cdef double* seconds = <double*>cnp.PyArray_DATA(times)
+    cdef double elapsed
+    with nogil:
+        elapsed = -clock()
+        for block in prange(blocks, schedule="dynamic", num_threads=threads):
+            seconds[block] = timed_block(worker, job, block, scratch + threadid() * stride)
+        elapsed += clock()
+    team.record(serial_seconds(seconds, blocks) - elapsed)
     return 0
 
 
@@ -49,18 +83,26 @@ cdef inline Py_ssize_t padded(Py_ssize_t size) noexcept nogil:
     return size + 8
 
 
+cdef void add_rows(const double* partials, Py_ssize_t groups, Py_ssize_t blocks, Py_ssize_t size,
+                   double* totals) noexcept nogil:
+    cdef Py_ssize_t _group, _block, j
+    memset(totals, 0, groups * size * sizeof(double))
+    for _group in range(groups):
+        for _block in range(blocks):
+            for j in range(size):
+                totals[j] += partials[j]
+            partials += padded(size)
+        totals += size
+
+
 cdef cnp.ndarray add_partials(const double* partials, Py_ssize_t groups, Py_ssize_t blocks,
                               Py_ssize_t size):
     """totals[g, j] = sum_b partials[g, b, j], in the order of b."""
     cdef cnp.ndarray result = new_matrix(groups, size, FLOAT64)
     cdef double* totals = <double*>cnp.PyArray_DATA(result)
-    cdef Py_ssize_t _group, _block, j
-    with nogil:
-        memset(totals, 0, groups * size * sizeof(double))
-        for _group in range(groups):
-            for _block in range(blocks):
-                for j in range(size):
-                    totals[j] += partials[j]
-                partials += padded(size)
-            totals += size
+    if groups * blocks * size < 2**14:  # less work than getting the GIL back may be
+        add_rows(partials, groups, blocks, size, totals)
+    else:
+        with nogil:
+            add_rows(partials, groups, blocks, size, totals)
     return result

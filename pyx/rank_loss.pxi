@@ -11,13 +11,11 @@ cdef inline Pair pair_of(const Odds* odds) noexcept nogil:
                 odds[0].p * odds[1].p)
 
 
-cdef inline Py_ssize_t read_trials(const vec* logits, Py_ssize_t draws, Odds* odds) noexcept nogil:
-    """Returns the number of pairs. A trial that always fails makes up an odd one."""
-    cdef Py_ssize_t k
-    for k in range(draws):
-        odds[k] = sigmoids(logits[k])
-    odds[draws] = Odds(splat(0), splat(1))
-    return (draws + 1) // 2
+cdef inline Odds* trials_of(Group group, Py_ssize_t v) noexcept nogil:
+    """A trial that always fails makes up an odd pair."""
+    cdef Odds* odds = group.odds + v * (group.draws + 1)
+    odds[group.draws] = Odds(splat(0), splat(1))
+    return odds
 
 
 cdef inline void add_pair(const vec* law, vec* next_law, Py_ssize_t trials,
@@ -34,32 +32,31 @@ cdef inline void add_pair(const vec* law, vec* next_law, Py_ssize_t trials,
     next_law[trials + 2] = carried_further
 
 
-cdef void rank_count(const vec* logits, Py_ssize_t draws, real _width, vec live, vec* counts,
-                     vec* scratch) noexcept nogil:
-    cdef Odds* odds = <Odds*>scratch
-    cdef vec* law = scratch + 2 * (draws + 1)
-    cdef Py_ssize_t j, m, pairs = read_trials(logits, draws, odds)
-    law[0] = live
-    for j in range(pairs):
-        add_pair(law, law, 2 * j, pair_of(odds + 2 * j))
-    for m in range(draws + 1):
-        counts[m] += law[m]
+cdef void rank_count(Group group, real _width, vec* counts) noexcept nogil:
+    cdef Odds* odds
+    cdef vec* law = group.scratch
+    cdef Py_ssize_t j, m, v
+    for v in range(group.vectors):
+        odds = trials_of(group, v)
+        law[0] = live_lanes(group.rows - v * LANES)
+        for j in range((group.draws + 1) // 2):
+            add_pair(law, law, 2 * j, pair_of(odds + 2 * j))
+        for m in range(group.draws + 1):
+            counts[m] += law[m]
 
 
-cdef void rank_count_backward(vec* logits, Py_ssize_t draws, real _width, const vec* d_counts,
-                              vec* scratch) noexcept nogil:
+cdef inline void trials_backward(Odds* odds, Py_ssize_t draws, const vec* d_counts,
+                                 vec* gain) noexcept nogil:
     """d_p = sum_m law[m] (q' gain[m] + p' gain[m + 1]), where p' and q' are its partner's.
 
     law is that of the successes before the pair. gain[m] is what one more success adds to the
-    expected d_counts[rank], given m others up to the pair's end. Writes logits[draws] too.
+    expected d_counts[rank], given m others up to the pair's end.
     """
-    cdef Odds* odds = <Odds*>scratch
-    cdef vec* gain = scratch + 2 * (draws + 1)
     cdef vec* law = gain + draws + 1  # one for each pair, end to end
     cdef Pair pair
-    cdef Odds* trial
+    cdef Odds first, second
     cdef vec level, raised, here, above, further
-    cdef Py_ssize_t j, m, pairs = read_trials(logits, draws, odds)
+    cdef Py_ssize_t j, m, pairs = (draws + 1) // 2
     for m in range(draws):
         gain[m] = d_counts[m + 1] - d_counts[m]
     gain[draws] = splat(0)
@@ -68,8 +65,7 @@ cdef void rank_count_backward(vec* logits, Py_ssize_t draws, real _width, const 
         add_pair(law, law + 2 * j + 1, 2 * j, pair_of(odds + 2 * j))
         law += 2 * j + 1
     for j in range(pairs - 1, -1, -1):
-        trial = odds + 2 * j
-        pair = pair_of(trial)
+        pair = pair_of(odds + 2 * j)
         here = gain[0]
         above = gain[1]
         level = law[0] * here
@@ -81,20 +77,22 @@ cdef void rank_count_backward(vec* logits, Py_ssize_t draws, real _width, const 
             gain[m] = pair.none * here + pair.one * above + pair.both * further
             here = above
             above = further
-        logits[2 * j] = (trial[1].q * level + trial[1].p * raised) * (trial[0].p * trial[0].q)
-        logits[2 * j + 1] = (trial[0].q * level + trial[0].p * raised) * (trial[1].p * trial[1].q)
+        first, second = odds[2 * j], odds[2 * j + 1]
+        odds[2 * j].p = (second.q * level + second.p * raised) * (first.p * first.q)
+        odds[2 * j + 1].p = (first.q * level + first.p * raised) * (second.p * second.q)
         law -= 2 * j - 1
 
 
-def rank_counts(cnp.ndarray samples not None, cnp.ndarray y, cnp.ndarray jitter, double sharpness,
-                int threads):
-    """The soft counts (slices, K + 1), in float64."""
-    cdef ComparisonJob job = plan_comparisons(samples, y, jitter, sharpness, 0)
-    return run_count(job, rank_count, 3 * job.draws + 4, threads)
+cdef void rank_count_backward(Group group, real _width, const vec* d_counts) noexcept nogil:
+    cdef Py_ssize_t v
+    for v in range(group.vectors):
+        trials_backward(trials_of(group, v), group.draws, d_counts, group.scratch)
 
 
-def rank_pull_back(cnp.ndarray samples not None, cnp.ndarray y, cnp.ndarray jitter,
-                   double sharpness, cnp.ndarray d_counts, int threads):
-    cdef ComparisonJob job = plan_comparisons(samples, y, jitter, sharpness, 0)
-    return run_count_backward(job, rank_count_backward, samples, d_counts,
-                              3 * (job.draws + 1) + (job.draws + 1) * (job.draws + 1) // 4, threads)
+cdef class RankComparisons(Comparisons):
+    def __init__(self, cnp.ndarray y not None, cnp.ndarray jitter, Py_ssize_t draws,
+                 double sharpness):
+        self.observe(y, jitter, draws, sharpness)
+        self.blank.count, self.blank.count_backward = rank_count, rank_count_backward
+        self.blank.count_scratch = draws + 2
+        self.blank.backward_scratch = draws + 1 + (draws + 1) * (draws + 1) // 4

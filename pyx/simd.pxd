@@ -24,6 +24,8 @@ cdef extern from "simd.h" nogil:
     vec vsqrt(vec x)
     vec pow2(vec n_plus_rounder)
     vec floor_log2(vec x)
+    void prefetch(const void* line)
+    void transpose_quads(const real* source, real* target)
     wide multiply_low_words(wide a, uint32_t b)
     unsigned flush_subnormals()
     void restore_subnormals(unsigned flags)

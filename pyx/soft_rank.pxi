@@ -132,7 +132,7 @@ cdef class SoftRanks:
     cdef Py_ssize_t slices
 
     def __init__(self, cnp.ndarray values not None, cnp.ndarray reference not None,
-                 double sharpness, int threads):
+                 double sharpness, team):
         cdef SoftRankJob* job = &self.job
         self.slices, job.rows = (<object>values).shape
         job.size, job.sharpness = reference.shape[reference.ndim - 1], sharpness
@@ -148,10 +148,10 @@ cdef class SoftRanks:
         job.places = <Py_ssize_t*>cnp.PyArray_DATA(places)
         job.ranks = <real*>cnp.PyArray_DATA(self.ranks)
         job.blocks = count_blocks(ceil_divide(job.rows, TILE_ROWS), 1024 // TILE_ROWS)
-        run_blocks(tabulate_slice, job, self.slices, 0, threads)
-        run_blocks(soft_rank_block, job, self.slices * job.blocks, 0, threads)
+        run_blocks(tabulate_slice, job, self.slices, 0, team)
+        run_blocks(soft_rank_block, job, self.slices * job.blocks, 0, team)
 
-    def pull_back(self, cnp.ndarray d_ranks, int threads):
+    def pull_back(self, cnp.ndarray d_ranks, team):
         """Returns d_values and d_reference."""
         cdef SoftRankJob job = self.job
         cdef cnp.ndarray d_values = new_matrix(self.slices, job.rows, REAL)
@@ -160,5 +160,5 @@ cdef class SoftRanks:
         job.d_values = <real*>cnp.PyArray_DATA(d_values)
         job.d_reference = <real*>cnp.PyArray_DATA(d_reference)
         run_blocks(soft_rank_backward_slice, &job, self.slices,
-                   ceil_divide(2 * (job.size + 2), LANES), threads)
+                   ceil_divide(2 * (job.size + 2), LANES), team)
         return d_values, d_reference

@@ -1,20 +1,45 @@
 # Elementary functions on whole vectors, good to a few units in the last place. NaN stays NaN.
+#
+# Those built on exp come in two stages, so that a loop can take many vectors through the first
+# before the second: the processor overlaps short chains of operations better than long ones.
+
+cdef struct Reduced:
+    # exp(x) = 2^n 2^f, with n whole and |f| <= 1/2
+    vec n_plus_rounder, f
+
+
+cdef inline Reduced reduce(vec x, real rate) noexcept nogil:
+    """For exp(rate x). The caller keeps n within +-EXPONENT_BIAS; at the low end 2^n is 0."""
+    cdef vec per_octave = splat(rate * M_LOG2E)
+    cdef vec shifted = x * per_octave + splat(ROUNDER)
+    return Reduced(shifted, x * per_octave - (shifted - splat(ROUNDER)))
+
+
+cdef inline vec minus_abs(vec x) noexcept nogil:
+    return at_most(x, -x)
+
+
+cdef inline vec clip(vec x, real limit) noexcept nogil:
+    return at_most(at_least(x, splat(-limit)), splat(limit))
+
+
+cdef inline Reduced reduce_any(vec x) noexcept nogil:
+    return reduce(clip(x, EXPONENT_BIAS * M_LN2), 1)
+
+
+cdef inline Reduced reduce_nonpositive(vec x) noexcept nogil:
+    return reduce(at_least(x, splat(-EXPONENT_BIAS * M_LN2)), 1)
+
 
 cdef struct Exponential:
     # exp(x) = scale * up / down, where up - down = gap is known without cancellation.
     vec scale, up, gap
 
 
-cdef inline Exponential exponential(vec x, real rate) noexcept nogil:
-    """exp(rate x) = 2^n exp(r) with |r| <= log(2) / 2, and a Pade ratio for exp(r).
-
-    Leaving the ratio undivided lets tanh and the sigmoid do with one division. The caller keeps
-    n within +-EXPONENT_BIAS; at the low end the scale is exactly 0.
-    """
+cdef inline Exponential exponential(Reduced x) noexcept nogil:
+    """A Pade ratio for 2^f. Left undivided, it lets each function below do with one division."""
     cdef Exponential e
-    cdef vec per_octave = splat(rate * M_LOG2E)
-    cdef vec shifted = x * per_octave + splat(ROUNDER)
-    cdef vec f = x * per_octave - (shifted - splat(ROUNDER))  # r = f log(2)
+    cdef vec f = x.f
     cdef vec f2 = f * f
     cdef vec even
     cdef double c = M_LN2, c2 = M_LN2 * M_LN2
@@ -27,38 +52,30 @@ cdef inline Exponential exponential(vec x, real rate) noexcept nogil:
         e.gap = f2 * splat(84 / c) + splat(20160 / (c * c2))
         e.gap = f * (e.gap * f2 + splat(665280 / (c * c2 * c2)))
     e.up = e.gap * splat(0.5) + even
-    e.scale = pow2(shifted)
+    e.scale = pow2(x.n_plus_rounder)
     return e
 
 
-cdef inline Exponential decay(vec x) noexcept nogil:
-    """exp(x) for x <= 0."""
-    return exponential(at_least(x, splat(-EXPONENT_BIAS * M_LN2)), 1)
-
-
 cdef inline vec exp_nonpositive(vec x) noexcept nogil:
-    cdef Exponential e = decay(x)
+    cdef Exponential e = exponential(reduce_nonpositive(x))
     return e.scale * e.up / (e.up - e.gap)
 
 
-cdef inline vec expm1_nonpositive(vec x) noexcept nogil:
-    cdef Exponential e = decay(x)
+cdef inline vec expm1_of(Reduced x) noexcept nogil:
+    cdef Exponential e = exponential(x)
     return ((e.scale - splat(1)) * e.up + e.gap) / (e.up - e.gap)
 
 
-cdef inline vec minus_abs(vec x) noexcept nogil:
-    return at_most(x, -x)
+cdef inline vec tanh_of_half(Reduced x) noexcept nogil:
+    """tanh(x / 2) = (exp(x) - 1) / (exp(x) + 1)"""
+    cdef Exponential e = exponential(x)
+    return ((e.scale - splat(1)) * e.up + e.gap) / ((e.scale + splat(1)) * e.up - e.gap)
 
 
-cdef inline vec vtanh(vec x) noexcept nogil:
-    """Exactly +-1 far out, so that a saturated unit has no slope."""
-    cdef Exponential e
-    cdef vec x2, top, bottom, limit = splat(7.890337944030762 if REAL_BYTES == 4 else 20)
-    x = at_most(at_least(x, -limit), limit)
-    if REAL_BYTES == 8:  # (exp(2x) - 1) / (exp(2x) + 1)
-        e = exponential(x, 2)
-        return ((e.scale - splat(1)) * e.up + e.gap) / ((e.scale + splat(1)) * e.up - e.gap)
-    # A rational minimax fit, which has a shorter chain of operations. It rounds to 1 at the limit.
+cdef inline vec tanh_float32(vec x) noexcept nogil:
+    """A rational minimax fit, which is shorter than going through exp. Exactly +-1 far out."""
+    cdef vec x2, top, bottom
+    x = clip(x, 7.890337944030762)
     x2 = x * x
     top = (x2 * splat(0.017172953113913536) + splat(26.501571655273438)) * x2
     top = ((top + splat(4495.0419921875)) * x2 + splat(172069.203125)) * x2
@@ -71,27 +88,37 @@ cdef struct Odds:
     vec p, q  # sigmoid(x) and sigmoid(-x), each with a small relative error
 
 
-cdef inline Odds sigmoids(vec x) noexcept nogil:
-    cdef Exponential e = decay(minus_abs(x))
-    cdef vec large = e.up - e.gap, small = e.scale * e.up
-    cdef vec inverse = splat(1) / (large + small)
-    return Odds(where_positive(x, large, small) * inverse,
-                where_positive(x, small, large) * inverse)
+cdef inline Odds sigmoids_of(Reduced x) noexcept nogil:
+    """p : q = 2^n up : down, with the power on the side where it is small and cannot overflow."""
+    cdef Exponential e = exponential(x)
+    cdef vec p = e.up * pow2(at_most(x.n_plus_rounder, splat(ROUNDER)))
+    cdef vec q = (e.up - e.gap) * pow2(
+        at_most(splat(2 * ROUNDER) - x.n_plus_rounder, splat(ROUNDER)))
+    cdef vec inverse = splat(1) / (p + q)
+    return Odds(p * inverse, q * inverse)
+
+
+cdef inline vec twice_atanh(vec z, Py_ssize_t terms) noexcept nogil:
+    """log((1 + z) / (1 - z)), as a series in two chains, which the processor runs side by side."""
+    cdef vec z2 = z * z, z4 = z2 * z2
+    cdef vec even = splat(2.0 / (2 * terms - 3)), odd = splat(2.0 / (2 * terms - 1))
+    cdef Py_ssize_t pair
+    for pair in range(terms // 2 - 2, -1, -1):
+        even = even * z4 + splat(2.0 / (4 * pair + 1))
+        odd = odd * z4 + splat(2.0 / (4 * pair + 3))
+    return z * (even + z2 * odd)
 
 
 cdef inline vec vlog(vec x) noexcept nogil:
-    """For positive normal x = 2^n m: n log(2) + 2 atanh((m - 1) / (m + 1)), as a series."""
+    """For positive normal x = 2^n m: n log(2) + 2 atanh((m - 1) / (m + 1))."""
     cdef vec n = floor_log2(x * splat(M_SQRT2))
     cdef vec m = x * pow2(splat(ROUNDER) - n)
     cdef vec z = (m - splat(1)) / (m + splat(1))
-    cdef Py_ssize_t term, last = 4 if REAL_BYTES == 4 else 10
-    cdef vec series = splat(2.0 / (2 * last + 1))
-    for term in range(last - 1, -1, -1):
-        series = series * (z * z) + splat(2.0 / (2 * term + 1))
-    return n * splat(M_LN2) + z * series
+    return n * splat(M_LN2) + twice_atanh(z, 4 if REAL_BYTES == 4 else 10)
 
 
-cdef inline vec log1p_unit(vec x) noexcept nogil:
-    """log(1 + x) for 0 <= x <= 1. The second term restores what rounding 1 + x lost."""
-    cdef vec rounded = splat(1) + x
-    return vlog(rounded) + (x - (rounded - splat(1))) / rounded
+cdef inline vec log1p_exp_of(Reduced x) noexcept nogil:
+    """log(1 + t) = 2 atanh(t / (2 + t)), with t = exp(x) <= 1."""
+    cdef Exponential e = exponential(x)
+    cdef vec top = e.scale * e.up
+    return twice_atanh(top / (splat(2) * (e.up - e.gap) + top), 6 if REAL_BYTES == 4 else 16)

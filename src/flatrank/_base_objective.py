@@ -13,14 +13,13 @@ from numpy.typing import ArrayLike, NDArray
 from ._backends.base import Backend, Scalar
 from ._network import MLP
 from ._shards import ALONE
-from ._validation import Array, finite_array, positive_number, real_array, to_numpy
+from ._validation import Array, finite_array, is_finite, positive_number, real_array, to_numpy
 
 Vector = NDArray[np.float64]
 # (step, theta) -> (value, gradient), all on the backend
 Steps = Callable[[int, Array], tuple[Scalar, Array]]
 
 COPIED_BYTES = 2**26
-_LARGEST = {name: float(np.finfo(name).max) for name in ("float32", "float64")}
 
 
 class BaseObjective(ABC):
@@ -108,12 +107,12 @@ class BaseObjective(ABC):
             with self._shards.together("theta and scale") as shared:
                 vector = self._host_vector("theta", real_array("theta", theta))
                 shared += [vector, self._scale]
-        return vector if np.abs(vector).max() <= _LARGEST[self._net._architecture.dtype] else None
+        return vector if is_finite(vector, self._net._architecture.dtype) else None
 
     def _evaluate(self, theta: ArrayLike) -> tuple[float, Vector]:
         point = self._usable_theta(theta)
         if point is not None:
             value, gradient = self._value_and_grad(point)
-            if math.isfinite(value) and np.isfinite(gradient).all():
+            if math.isfinite(value) and is_finite(gradient):
                 return value, gradient
         return math.inf, np.zeros(self._net.n_params)

@@ -12,4 +12,4 @@ def show_config() -> None:
     print(f"flatrank {__version__}")
     print(f"instruction set: {cpu.instruction_set} (of {', '.join(runtime.instruction_sets())})")
     print(f"OpenMP: yes ({openmp})" if openmp else "OpenMP: no (built without it; one thread)")
-    print(f"threads: {threads.usable_threads(None)}")
+    print(f"threads: {threads.default_threads()}")

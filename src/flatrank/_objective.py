@@ -169,10 +169,10 @@ class Objective(BaseObjective):
         return self._problem.backend
 
     def _value(self, theta: Vector) -> float:
-        return self._problem.host_value(theta, self._scale)
+        return self._problem.on_host(theta, self._scale, False)[0]
 
     def _value_and_grad(self, theta: Vector) -> tuple[float, Vector]:
-        return self._problem.host_value_and_grad(theta, self._scale)
+        return self._problem.on_host(theta, self._scale, True)
 
     def _steps(self, batch_size: int | None) -> Steps:
         batches = Minibatches(batch_size)

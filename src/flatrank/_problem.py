@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ._backends.base import Architecture, Backend, Evaluator, Scalar
+from ._backends.base import Architecture, Backend, Evaluator, HostFunction, Ranking, Scalar
 from ._losses.base import Comparison, Criterion, add_totals
 from ._noise import draw_noise, draw_pool
 from ._shards import ALONE, Shards
@@ -104,19 +104,34 @@ class Problem:
     def _score(self, totals: list[Array], scale: float) -> tuple[Scalar, list[Array]]:
         return self.criterion.score([self.shards.add(self.backend, own) for own in totals], scale)
 
-    def host_value(self, theta: NDArray[np.float64], scale: float) -> float:
-        """`value` for an optimiser on the host, which need not make the backend active."""
-        return self._evaluators[0](lambda *point: (self.value(*point), None), theta, scale)[0]
+    def on_host(
+        self, theta: NDArray[np.float64], scale: float, with_gradient: bool
+    ) -> tuple[float, Any]:
+        """For an optimiser on the host, which need not make the backend active."""
+        if self._fused is not None:
+            return self._fused(theta, scale, with_gradient)
+        if with_gradient:
+            return self._evaluators[1](self.value_and_grad, theta, scale)
+        return self._evaluators[0](lambda *point: (self.value(*point), None), theta, scale)
 
-    def host_value_and_grad(
-        self, theta: NDArray[np.float64], scale: float
-    ) -> tuple[float, NDArray[np.float64]]:
-        return self._evaluators[1](self.value_and_grad, theta, scale)
+    @property
+    def _repeats(self) -> bool:
+        """Whether every call runs the same kernels on cached arrays, on one device."""
+        return self._plan.chunks == 1 and self.shards.comm is None
 
     @cached_property
     def _evaluators(self) -> list[Evaluator]:
-        repeats = self._plan.chunks == 1 and self.shards.comm is None  # cached, and on one device
-        return [self.backend.evaluator(self.net.dtype, repeats=repeats) for _ in range(2)]
+        return [self.backend.evaluator(self.net.dtype, repeats=self._repeats) for _ in range(2)]
+
+    @cached_property
+    def _fused(self) -> HostFunction | None:
+        if not self._repeats:
+            return None
+        with self.backend.active():
+            inputs, (observed, *others) = self._chunk(0)
+        if others or not isinstance(observed, Ranking):
+            return None
+        return self.backend.fuse(self.net, inputs, observed, self.criterion.weights[0])
 
     @cached_property
     def _plan(self) -> _Plan:
@@ -146,13 +161,15 @@ class Problem:
         return self.backend.xp.empty(self._plan.tape_size, self.net.dtype)
 
     def _run(self, theta: Array, index: int, tape: Array | None) -> Pass:
-        inputs, observed = self._plan.cache.get(index) or self._make_chunk(index)
+        inputs, observed = self._chunk(index)
         out = self.backend.xp.empty((self.net.widths[-1], inputs.shape[1]), self.net.dtype)
         self.backend.forward(self.net, theta, inputs, out, tape)
         samples = out if self.criterion.pooled else out.reshape(len(out), self.draws, -1)
         return Pass(inputs, tape, self.criterion.compare(samples, observed))
 
-    def _make_chunk(self, index: int) -> Chunk:
+    def _chunk(self, index: int) -> Chunk:
+        if index in self._plan.cache:
+            return self._plan.cache[index]
         start = index * self._plan.rows
         rows = self.rows.take(slice(start, start + self._plan.rows))
         start += self.shards.first_row

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import sys
 from collections.abc import Collection
 from contextlib import nullcontext
 from decimal import Decimal
@@ -14,6 +15,13 @@ from ._cupy import load_cupy
 
 Array: TypeAlias = Any  # a NumPy or a CuPy array
 Seed: TypeAlias = Any  # whatever np.random.default_rng takes
+
+_LARGEST: dict[DTypeLike | None, float] = {
+    key: float(np.finfo(dtype).max)
+    for dtype in map(np.dtype, ("float32", "float64"))
+    for key in (dtype, dtype.name)
+} | {None: sys.float_info.max}
+_SHORT = 8192  # entries that BLAS adds up without starting threads
 
 
 def is_device_array(value: object) -> bool:
@@ -32,6 +40,8 @@ def to_numpy(array: Array) -> Array:
 
 def real_array(name: str, value: object) -> Array:
     """value as a non-empty array of real numbers, in its own dtype and on its own device."""
+    if type(value) is np.ndarray and value.dtype.kind == "f" and value.size:
+        return value
     if isinstance(value, np.ma.MaskedArray):
         _refuse(name, np.ma.getmaskarray(value), "masked")
     if is_device_array(value):
@@ -52,20 +62,27 @@ def real_array(name: str, value: object) -> Array:
     return array
 
 
+def is_finite(array: Array, dtype: DTypeLike | None = None) -> bool:
+    """Whether a real array's entries are finite, also once converted to dtype (float64)."""
+    limit = _LARGEST[dtype]
+    # A sum of squares is the quickest look at a short array, and unlike NumPy's own never warns.
+    if type(array) is np.ndarray and array.size <= _SHORT and array.dtype.char in "fd":
+        if float(np.vdot(array, array)) < limit:
+            return True
+    elif array.dtype.kind != "f":
+        return True
+    with array.device if is_device_array(array) else nullcontext():
+        return -limit <= float(array.min()) and float(array.max()) <= limit
+
+
 def finite_array(name: str, value: object, dtype: DTypeLike | None = None) -> Array:
     """real_array, with every entry finite, also once converted to dtype. Does not convert."""
     array = real_array(name, value)
-    if array.dtype.kind != "f":
-        return array
-    target: Any = np.dtype(dtype)
-    limit = float(np.finfo(target).max)
-    with array.device if is_device_array(array) else nullcontext():
-        within = -limit <= float(array.min()) and float(array.max()) <= limit
-    if not within:
-        host = array.get() if is_device_array(array) else array
+    if not is_finite(array, dtype):
+        host = to_numpy(array)
         _refuse(name, np.isnan(host), "NaN")
         _refuse(name, np.isinf(host), "infinite")
-        raise ValueError(f"{name} has values too large for {target}; rescale it")
+        raise ValueError(f"{name} has values too large for {np.dtype(dtype)}; rescale it")
     return array
 
 
@@ -123,6 +140,8 @@ def positive_number(name: str, value: object) -> float:
 
 
 def whole_number(name: str, value: object, least: int = 1, most: int | None = None) -> int:
+    if type(value) is int and least <= value and (most is None or value <= most):
+        return value
     allowed = f"of at least {least}" if most is None else f"from {least} to {most}"
     message = f"{name} must be a whole number {allowed}, not {value!r}"
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 import flatrank as fr
 import reference
-from flatrank._backends import select_backend
+from flatrank._backends import cpu, select_backend
+from flatrank._backends.cpu import runtime
 from reference import ACTIVATIONS, finite_differences, relative_error
 from support import TOLERANCE, assert_same_bits, random_theta
 
@@ -17,8 +18,12 @@ def check_against_reference(net, rows, backend, seed=0):
     d_out = rng.uniform(0.5, 1.5, (rows, net.widths[-1])).astype(net.dtype)
     out, pullback = net.vjp(theta, inputs, backend=backend)
     expected_out, expected_pullback = reference.network(net, theta, inputs)
+    # An objective needs no gradient in the inputs, and so takes other paths than a pullback.
+    objective = fr.CustomObjective(net, inputs, lambda _: (0, d_out), backend=backend)
+    d_theta, d_inputs = expected_pullback(d_out)
     found = (net(theta, inputs, backend=backend), out, *pullback(d_out))
-    expected = (expected_out, expected_out, *expected_pullback(d_out))
+    found += (objective(theta)[1].astype(net.dtype),)
+    expected = (expected_out, expected_out, d_theta, d_inputs, d_theta)
     for array, truth in zip(found, expected, strict=True):
         assert (array.shape, array.dtype) == (truth.shape, net.dtype)
         assert np.linalg.norm(array - truth) <= TOLERANCE[net.dtype.name] * np.linalg.norm(truth)
@@ -35,6 +40,16 @@ def test_every_activation_matches_the_reference(backend, dtype, activation):
 )
 def test_sizes_that_fill_no_tile_match_the_reference(backend, dtype, widths, rows):
     check_against_reference(fr.MLP(widths, dtype=dtype), rows, backend)
+
+
+@pytest.mark.parametrize("instructions", runtime.instruction_sets())
+def test_every_remainder_of_the_register_blocks(instructions, dtype, monkeypatch):
+    monkeypatch.setattr(cpu, "instruction_set", instructions)
+    for n_out in range(1, 140):
+        check_against_reference(fr.MLP([25 + n_out % 41, n_out], dtype=dtype), 70, "cpu")
+    for activation in ACTIVATIONS:
+        for widths in ([1, 5, 1], [1, 5, 2], [2, 1, 1, 5, 1]):
+            check_against_reference(fr.MLP(widths, activation, activation, dtype), 70, "cpu")
 
 
 def test_a_wide_network_matches_the_reference(backend, dtype):

@@ -1,10 +1,13 @@
 """Choosing where the kernels run."""
 
+from functools import cache
+
 from .._validation import Array, as_cupy_array, is_device_array, one_of, whole_number
 from .base import Backend
 from .cpu import CpuBackend
 
 MAX_THREADS = 1024
+_cpu_backend = cache(CpuBackend)
 
 
 def select_backend(name: str | None, threads: int | None, *arrays: object) -> Backend:
@@ -12,10 +15,8 @@ def select_backend(name: str | None, threads: int | None, *arrays: object) -> Ba
     if threads is not None:
         threads = whole_number("threads", threads, most=MAX_THREADS)
     on_device = [array for array in arrays if is_device_array(array)]
-    if name is None:
-        name = "cuda" if on_device else "cpu"
-    if one_of("backend", name, ("cpu", "cuda")) == "cpu":
-        return CpuBackend(threads)
+    if not on_device if name is None else one_of("backend", name, ("cpu", "cuda")) == "cpu":
+        return _cpu_backend(threads)
     from .cuda import CudaBackend
 
     numbers = sorted({as_cupy_array(array).data.device_id for array in on_device})

@@ -23,6 +23,8 @@ from .._validation import Array
 Scalar: TypeAlias = Any  # a float, or a 0-d float64 array on a device
 # (theta, scale) -> (value, gradient or None), all on a backend
 Function: TypeAlias = Callable[[Array, float], tuple[Scalar, Array | None]]
+# (theta, scale, with_gradient) -> (value, gradient or None), all on the host
+HostFunction: TypeAlias = Callable[[NDArray[np.float64], float, bool], tuple[float, Any]]
 
 ACTIVATIONS = ("identity", "tanh", "relu", "leaky_relu", "elu", "sigmoid", "softplus", "silu")
 
@@ -47,6 +49,15 @@ class Architecture(NamedTuple):
     widths: tuple[int, ...]
     activations: tuple[str, ...]  # one for each layer
     dtype: str
+
+
+class Ranking(NamedTuple):
+    """What samples are ranked against: the logits are sharpness (y - samples) + jitter."""
+
+    y: Array
+    jitter: Array | None
+    sharpness: float
+    bump_width: float | None = None  # for BumpLoss; None means RankLoss
 
 
 class AdamSettings(NamedTuple):
@@ -97,6 +108,15 @@ class Backend(ABC):
         """
         return Evaluator(self, dtype)
 
+    def fuse(
+        self, net: Architecture, inputs: Array, ranking: Ranking, weight: float
+    ) -> HostFunction | None:
+        """`forward`, `rank_counts`, `flatness` and the way back as one call, with the same bits.
+
+        None if the backend has no such thing.
+        """
+        return None
+
     @abstractmethod
     def fill_noise(self, out: Array, law: Law, key: int, stream: Stream, first_row: int) -> None:
         """Fill out (slots, rows) with noise that depends on key, stream, row and slot alone."""
@@ -133,24 +153,11 @@ class Backend(ABC):
         """Return d_theta, and fill d_inputs if given. Layouts are as for `forward`."""
 
     @abstractmethod
-    def bump_counts(self, samples: Array, y: Array, sharpness: float, width: float) -> Array:
-        """BumpLoss's soft counts (slices, K + 1)."""
+    def rank_counts(self, samples: Array, ranking: Ranking) -> Array:
+        """The soft counts (slices, K + 1)."""
 
     @abstractmethod
-    def bump_pull_back(
-        self, samples: Array, y: Array, sharpness: float, width: float, d_counts: Array
-    ) -> Array: ...
-
-    @abstractmethod
-    def rank_counts(
-        self, samples: Array, y: Array, jitter: Array | None, sharpness: float
-    ) -> Array:
-        """RankLoss's soft counts (slices, K + 1), with logits sharpness (y - samples) + jitter."""
-
-    @abstractmethod
-    def rank_pull_back(
-        self, samples: Array, y: Array, jitter: Array | None, sharpness: float, d_counts: Array
-    ) -> Array: ...
+    def rank_pull_back(self, samples: Array, ranking: Ranking, d_counts: Array) -> Array: ...
 
     @abstractmethod
     def soft_ranks(

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._backends import deliver, select_backend
-from .._backends.base import Backend, Law, Scalar, Stream
+from .._backends.base import Backend, Law, Ranking, Scalar, Stream
 from .._validation import Array, Seed, flag, positive_number
 from .base import MAX_DRAWS, Comparison, DirectCall, Term
 
@@ -53,6 +53,12 @@ class HistogramLoss(Term):
         if draws > MAX_DRAWS and not self._least_pool:
             raise ValueError(f"{name} takes at most {MAX_DRAWS} draws a row, not {draws}")
 
+    def _compare(self, backend: Backend, samples: Array, observed: Any) -> Comparison:
+        return Comparison(
+            partial(backend.rank_counts, samples, observed),
+            partial(backend.rank_pull_back, samples, observed),
+        )
+
     def _score(self, backend: Backend, totals: Array, weight: float) -> tuple[Scalar, Array]:
         return backend.flatness(totals, weight)
 
@@ -73,13 +79,9 @@ class BumpLoss(HistogramLoss):
         object.__setattr__(self, "sharpness", positive_number("sharpness", self.sharpness))
         object.__setattr__(self, "width", positive_number("width", self.width))
 
-    def _compare(self, backend: Backend, samples: Array, observed: Array) -> Comparison:
-        sharpness = limit_factor(self.sharpness, samples.dtype)
-        width = 1 / limit_factor(1 / self.width, samples.dtype)
-        return Comparison(
-            partial(backend.bump_counts, samples, observed, sharpness, width),
-            partial(backend.bump_pull_back, samples, observed, sharpness, width),
-        )
+    def _observe(self, backend: Backend, y: Array, key: int, first_row: int) -> Ranking:
+        width = 1 / limit_factor(1 / self.width, y.dtype)
+        return Ranking(y, None, limit_factor(self.sharpness, y.dtype), width)
 
 
 class TemperedLoss(HistogramLoss):
@@ -102,9 +104,9 @@ class TemperedLoss(HistogramLoss):
     def _with(self, **changes: Any) -> "TemperedLoss":
         return type(self)(**{**vars(self), **changes})
 
-    def _sharpness(self, samples: Array) -> float:
+    def _sharpness(self, like: Array) -> float:
         assert self.temperature is not None
-        return limit_factor(1 / self.temperature, samples.dtype)
+        return limit_factor(1 / self.temperature, like.dtype)
 
 
 @dataclass(frozen=True)
@@ -126,21 +128,10 @@ class RankLoss(TemperedLoss):
     temperature: float | None = None
     jitter: bool = True
 
-    def _observe(
-        self, backend: Backend, y: Array, key: int, first_row: int
-    ) -> tuple[Array, Array | None]:
+    def _observe(self, backend: Backend, y: Array, key: int, first_row: int) -> Ranking:
         # Jitter stays apart from y: at a low temperature, adding them would round it away.
-        if not self.jitter:
-            return y, None
-        jitter = backend.xp.empty_like(y)
-        backend.fill_noise(jitter, Law.LOGISTIC, key, Stream.JITTER, first_row)
-        return y, jitter
-
-    def _compare(
-        self, backend: Backend, samples: Array, observed: tuple[Array, Array | None]
-    ) -> Comparison:
-        sharpness = self._sharpness(samples)
-        return Comparison(
-            partial(backend.rank_counts, samples, *observed, sharpness),
-            partial(backend.rank_pull_back, samples, *observed, sharpness),
-        )
+        jitter = None
+        if self.jitter:
+            jitter = backend.xp.empty_like(y)
+            backend.fill_noise(jitter, Law.LOGISTIC, key, Stream.JITTER, first_row)
+        return Ranking(y, jitter, self._sharpness(y))

@@ -12,16 +12,31 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ..._validation import Array, is_device_array
-from ..base import ACTIVATIONS, AdamSettings, Architecture, Backend, Law, Scalar, Stream
-from .threads import usable_threads
+from ..base import (
+    ACTIVATIONS,
+    AdamSettings,
+    Architecture,
+    Backend,
+    HostFunction,
+    Law,
+    Ranking,
+    Scalar,
+    Stream,
+)
+from .threads import Team
 
 if TYPE_CHECKING:
-    from .kernels import Kernels, Network
+    from .kernels import Comparisons, Kernels, Network
 
 from . import runtime
 
 # Merely importing a build that the processor cannot run would kill the process.
 instruction_set = runtime.instruction_sets()[-1]
+_NO_CONTEXT = nullcontext()
+
+# glibc returns freed memory to the system, at a page fault for every 4 kB used again, until it has
+# seen a larger block freed. This one is never touched, and spares each call's temporaries that.
+np.empty(30 * 2**20, np.uint8)
 
 
 @cache
@@ -39,6 +54,13 @@ def _network(instructions: str, net: Architecture) -> Network:
     return _build(instructions, net.dtype).Network(net.widths, codes)
 
 
+def _comparisons(ranking: Ranking, draws: int) -> Comparisons:
+    y, jitter, sharpness, width = ranking
+    if width is None:
+        return _kernels(y).RankComparisons(y, jitter, draws, sharpness)
+    return _kernels(y).BumpComparisons(y, draws, sharpness, width)
+
+
 class CpuBackend(Backend):
     name = "cpu"
     xp = np
@@ -47,14 +69,10 @@ class CpuBackend(Backend):
     kept_bytes = 2**27
 
     def __init__(self, threads: int | None) -> None:
-        self._requested_threads = threads
-
-    @property
-    def _threads(self) -> int:
-        return usable_threads(self._requested_threads)
+        self._team = Team(threads)
 
     def active(self) -> AbstractContextManager[object]:
-        return nullcontext()
+        return _NO_CONTEXT
 
     def asarray(self, array: Array, dtype: DTypeLike, *, copy: bool = False) -> Array:
         host = array.get() if is_device_array(array) else array
@@ -63,8 +81,15 @@ class CpuBackend(Backend):
     def to_host(self, array: Array) -> NDArray[Any]:
         return np.asarray(array)
 
+    def fuse(
+        self, net: Architecture, inputs: Array, ranking: Ranking, weight: float
+    ) -> HostFunction:
+        comparisons = _comparisons(ranking, inputs.shape[1] // ranking.y.shape[1])
+        network = _network(instruction_set, net)
+        return _kernels(inputs).Fused(network, inputs, comparisons, weight, self._team)
+
     def fill_noise(self, out: Array, law: Law, key: int, stream: Stream, first_row: int) -> None:
-        _kernels(out).fill_noise(law, key, stream, first_row, out, self._threads)
+        _kernels(out).fill_noise(law, key, stream, first_row, out, self._team)
 
     def fill_pool(self, out: Array, law: Law, key: int, steps: tuple[int, ...]) -> None:
         _kernels(out).fill_pool(law, key, Stream.INPUTS, steps, out)
@@ -75,7 +100,7 @@ class CpuBackend(Backend):
     def forward(
         self, net: Architecture, theta: Array, inputs: Array, out: Array, tape: Array | None
     ) -> None:
-        _network(instruction_set, net).forward(theta, inputs, out, tape, self._threads)
+        _network(instruction_set, net).forward(theta, inputs, out, tape, self._team)
 
     def pull_back(
         self,
@@ -87,43 +112,31 @@ class CpuBackend(Backend):
         tape: Array | None,
     ) -> Array:
         network = _network(instruction_set, net)
-        return network.pull_back(theta, inputs, d_out, d_inputs, tape, self._threads)
+        return network.pull_back(theta, inputs, d_out, d_inputs, tape, self._team)
 
-    def bump_counts(self, samples: Array, y: Array, sharpness: float, width: float) -> Array:
-        return _kernels(y).bump_counts(samples, y, sharpness, width, self._threads)
+    def rank_counts(self, samples: Array, ranking: Ranking) -> Array:
+        return _comparisons(ranking, samples.shape[1]).counts(samples, self._team)
 
-    def bump_pull_back(
-        self, samples: Array, y: Array, sharpness: float, width: float, d_counts: Array
-    ) -> Array:
-        return _kernels(y).bump_pull_back(samples, y, sharpness, width, d_counts, self._threads)
-
-    def rank_counts(
-        self, samples: Array, y: Array, jitter: Array | None, sharpness: float
-    ) -> Array:
-        return _kernels(y).rank_counts(samples, y, jitter, sharpness, self._threads)
-
-    def rank_pull_back(
-        self, samples: Array, y: Array, jitter: Array | None, sharpness: float, d_counts: Array
-    ) -> Array:
-        return _kernels(y).rank_pull_back(samples, y, jitter, sharpness, d_counts, self._threads)
+    def rank_pull_back(self, samples: Array, ranking: Ranking, d_counts: Array) -> Array:
+        return _comparisons(ranking, samples.shape[1]).pull_back(samples, d_counts, self._team)
 
     def soft_ranks(
         self, values: Array, reference: Array, sharpness: float
     ) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
-        soft = _kernels(values).SoftRanks(values, reference, sharpness, self._threads)
-        return soft.ranks, lambda d_ranks: soft.pull_back(d_ranks, self._threads)
+        soft = _kernels(values).SoftRanks(values, reference, sharpness, self._team)
+        return soft.ranks, lambda d_ranks: soft.pull_back(d_ranks, self._team)
 
     def binomial_counts(self, ranks: Array, k: int) -> Array:
-        return _kernels(ranks).binomial_counts(ranks, k, self._threads)
+        return _kernels(ranks).binomial_counts(ranks, k, self._team)
 
     def binomial_pull_back(self, ranks: Array, d_counts: Array) -> Array:
-        return _kernels(ranks).binomial_pull_back(ranks, d_counts, self._threads)
+        return _kernels(ranks).binomial_pull_back(ranks, d_counts, self._team)
 
     def energy_total(self, samples: Array, y: Array, dimensions: int) -> Array:
-        return _kernels(y).energy_total(samples, y, dimensions, self._threads)
+        return _kernels(y).energy_total(samples, y, dimensions, self._team)
 
     def energy_pull_back(self, samples: Array, y: Array, dimensions: int, factor: Scalar) -> Array:
-        return _kernels(y).energy_pull_back(samples, y, dimensions, factor, self._threads)
+        return _kernels(y).energy_pull_back(samples, y, dimensions, factor, self._team)
 
     def flatness(self, counts: Array, weight: float) -> tuple[Scalar, Array]:
         return _kernels(counts).flatness(counts, weight)

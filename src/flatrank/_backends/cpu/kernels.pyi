@@ -5,13 +5,15 @@ from typing import Any, Protocol, TypeAlias
 
 from numpy.typing import NDArray
 
+from .threads import Team
+
 _Array: TypeAlias = NDArray[Any]
 
 class Network:
     def __init__(self, widths: Sequence[int], activations: Sequence[int]) -> None: ...
     def tape_size(self, rows: int) -> int: ...
     def forward(
-        self, theta: _Array, inputs: _Array, out: _Array, tape: _Array | None, threads: int
+        self, theta: _Array, inputs: _Array, out: _Array, tape: _Array | None, team: Team
     ) -> None: ...
     def pull_back(
         self,
@@ -20,54 +22,47 @@ class Network:
         d_out: _Array,
         d_inputs: _Array | None,
         tape: _Array | None,
-        threads: int,
+        team: Team,
     ) -> _Array: ...
+
+class Comparisons:
+    def counts(self, samples: _Array, team: Team) -> _Array: ...
+    def pull_back(self, samples: _Array, d_counts: _Array, team: Team) -> _Array: ...
+
+class Fused:
+    def __init__(
+        self, network: Network, inputs: _Array, comparisons: Comparisons, weight: float, team: Team
+    ) -> None: ...
+    def __call__(
+        self, theta: _Array, scale: float, with_gradient: bool
+    ) -> tuple[float, _Array | None]: ...
 
 class SoftRanks:
     ranks: _Array
-    def __init__(
-        self, values: _Array, reference: _Array, sharpness: float, threads: int
-    ) -> None: ...
-    def pull_back(self, d_ranks: _Array, threads: int) -> tuple[_Array, _Array]: ...
+    def __init__(self, values: _Array, reference: _Array, sharpness: float, team: Team) -> None: ...
+    def pull_back(self, d_ranks: _Array, team: Team) -> tuple[_Array, _Array]: ...
 
 class Kernels(Protocol):
+    Fused: type[Fused]
     Network: type[Network]
     SoftRanks: type[SoftRanks]
     def fill_pool(
         self, law: int, key: int, stream: int, steps: tuple[int, ...], out: _Array
     ) -> None: ...
     def fill_noise(
-        self, law: int, key: int, stream: int, first_row: int, out: _Array, threads: int
+        self, law: int, key: int, stream: int, first_row: int, out: _Array, team: Team
     ) -> None: ...
-    def bump_counts(
-        self, samples: _Array, y: _Array, sharpness: float, width: float, threads: int
-    ) -> _Array: ...
-    def bump_pull_back(
-        self,
-        samples: _Array,
-        y: _Array,
-        sharpness: float,
-        width: float,
-        d_counts: _Array,
-        threads: int,
-    ) -> _Array: ...
-    def rank_counts(
-        self, samples: _Array, y: _Array, jitter: _Array | None, sharpness: float, threads: int
-    ) -> _Array: ...
-    def rank_pull_back(
-        self,
-        samples: _Array,
-        y: _Array,
-        jitter: _Array | None,
-        sharpness: float,
-        d_counts: _Array,
-        threads: int,
-    ) -> _Array: ...
-    def binomial_counts(self, ranks: _Array, k: int, threads: int) -> _Array: ...
-    def binomial_pull_back(self, ranks: _Array, d_counts: _Array, threads: int) -> _Array: ...
-    def energy_total(self, samples: _Array, y: _Array, dimensions: int, threads: int) -> _Array: ...
+    def BumpComparisons(
+        self, y: _Array, draws: int, sharpness: float, width: float
+    ) -> Comparisons: ...
+    def RankComparisons(
+        self, y: _Array, jitter: _Array | None, draws: int, sharpness: float
+    ) -> Comparisons: ...
+    def binomial_counts(self, ranks: _Array, k: int, team: Team) -> _Array: ...
+    def binomial_pull_back(self, ranks: _Array, d_counts: _Array, team: Team) -> _Array: ...
+    def energy_total(self, samples: _Array, y: _Array, dimensions: int, team: Team) -> _Array: ...
     def energy_pull_back(
-        self, samples: _Array, y: _Array, dimensions: int, factor: float, threads: int
+        self, samples: _Array, y: _Array, dimensions: int, factor: float, team: Team
     ) -> _Array: ...
     def flatness(self, counts: _Array, weight: float) -> tuple[float, _Array]: ...
     def adam_step(

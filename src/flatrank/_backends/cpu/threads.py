@@ -3,6 +3,7 @@
 import ctypes
 import math
 import os
+import time
 from pathlib import Path
 
 
@@ -60,15 +61,53 @@ def _note_fork() -> None:
 os.register_at_fork(after_in_child=_note_fork)
 
 
-def usable_threads(requested: int | None) -> int:
-    """The request, or by default OpenMP's own setting within the affinity and the CPU quota."""
-    if _forked:
-        return 1
-    if requested is not None:
-        return requested
-    threads = runtime.openmp_threads()
+def default_threads() -> int:
+    """OpenMP's own setting, within the affinity and the CPU quota."""
+    threads = 1 if _forked else runtime.openmp_threads()
     if threads == 1 or _configured:
         return threads
     if hasattr(os, "sched_getaffinity"):
         threads = min(threads, len(os.sched_getaffinity(0)))
     return int(min(threads, _quota))
+
+
+class Crowding:
+    """Tells when threads lose time, as they do if other work has the cores.
+
+    A loop ends when its last thread does, and one that waits for a core costs a whole time slice.
+    """
+
+    MOST_CREDIT, FRESH_CREDIT = 0.02, 0.002  # seconds that may be lost to a stray delay
+    PAUSE_PER_LOSS, LONGEST_PAUSE = 30, 2.0
+
+    def __init__(self) -> None:
+        self._credit, self._calm_at = self.MOST_CREDIT, -math.inf
+
+    def record(self, saved: float, now: float) -> None:
+        self._credit = min(self._credit + saved, self.MOST_CREDIT)
+        if self._credit < 0:
+            self._calm_at = now + min(self.PAUSE_PER_LOSS * -saved, self.LONGEST_PAUSE)
+            self._credit = self.FRESH_CREDIT
+
+    def holds(self, now: float) -> bool:
+        return now < self._calm_at
+
+
+_crowding = Crowding()
+
+
+class Team:
+    """The threads for a parallel loop: as many as were asked for, or else as many as help."""
+
+    def __init__(self, requested: int | None) -> None:
+        self._requested = requested
+
+    def size(self) -> int:
+        if self._requested is None:
+            return 1 if _crowding.holds(time.monotonic()) else default_threads()
+        return 1 if _forked else self._requested
+
+    def record(self, saved: float) -> None:
+        """Hears how many seconds a loop's threads saved, against one thread."""
+        if self._requested is None:
+            _crowding.record(saved, time.monotonic())

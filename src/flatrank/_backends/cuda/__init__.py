@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ..._cupy import load_cupy
 from ..._validation import Array, as_cupy_array, is_device_array
-from ..base import AdamSettings, Architecture, Backend, Evaluator, Law, Scalar, Stream
+from ..base import AdamSettings, Architecture, Backend, Evaluator, Law, Ranking, Scalar, Stream
 from . import losses, network, totals
 from .launch import THREADS, Program, open_device
 from .replay import Replayer
@@ -105,25 +105,11 @@ class CudaBackend(Backend):
     ) -> Array:
         return network.pull_back(self._device, net, theta, inputs, d_out, d_inputs)
 
-    def bump_counts(self, samples: Array, y: Array, sharpness: float, width: float) -> Array:
-        return losses.compare(self._device, "bump_counts", samples, y, None, sharpness, None, width)
+    def rank_counts(self, samples: Array, ranking: Ranking) -> Array:
+        return losses.compare(self._device, samples, ranking, None)
 
-    def bump_pull_back(
-        self, samples: Array, y: Array, sharpness: float, width: float, d_counts: Array
-    ) -> Array:
-        name = "bump_pull_back"
-        return losses.compare(self._device, name, samples, y, None, sharpness, d_counts, width)
-
-    def rank_counts(
-        self, samples: Array, y: Array, jitter: Array | None, sharpness: float
-    ) -> Array:
-        return losses.compare(self._device, "rank_counts", samples, y, jitter, sharpness, None)
-
-    def rank_pull_back(
-        self, samples: Array, y: Array, jitter: Array | None, sharpness: float, d_counts: Array
-    ) -> Array:
-        name = "rank_pull_back"
-        return losses.compare(self._device, name, samples, y, jitter, sharpness, d_counts)
+    def rank_pull_back(self, samples: Array, ranking: Ranking, d_counts: Array) -> Array:
+        return losses.compare(self._device, samples, ranking, d_counts)
 
     def soft_ranks(
         self, values: Array, reference: Array, sharpness: float

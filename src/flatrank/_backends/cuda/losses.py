@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 
 from ..._validation import Array
+from ..base import Ranking
 from .launch import THREADS, Device, Program
 from .totals import add_partials
 
@@ -21,17 +22,11 @@ def _comparisons(itemsize: int, draws: int) -> Program:
     return Program(("comparisons",), f"float{8 * itemsize}", macros=(("DRAWS", fixed),))
 
 
-def compare(
-    device: Device,
-    name: str,
-    samples: Array,
-    y: Array,
-    jitter: Array | None,
-    sharpness: float,
-    d_counts: Array | None,
-    *more: float,
-) -> Array:
+def compare(device: Device, samples: Array, ranking: Ranking, d_counts: Array | None) -> Array:
     """Runs a kernel of comparisons.cu. Returns the counts, or given d_counts, d_samples."""
+    y, jitter, sharpness, width = ranking
+    loss, more = ("rank", ()) if width is None else ("bump", (width,))
+    name = f"{loss}_counts" if d_counts is None else f"{loss}_pull_back"
     cupy, (slices, draws, rows) = device.cupy, samples.shape
     kernel = device.kernel(_comparisons(samples.itemsize, draws), name)
     blocks, scratch = kernel.blocks(rows, groups=slices), None
