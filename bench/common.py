@@ -23,6 +23,14 @@ CASES = {
     "mid": Case((1, 32, 32, 1), "tanh", 4_096, 16),
     "wide": Case((8, 64, 64, 64, 1), "relu", 4_096, 16),
 }
+MORE_CASES = {
+    "softplus": Case((2, 19, 1), "softplus", 5_003, 13),
+    "sigmoid": Case((5, 50, 17, 1), "sigmoid", 2_000, 5),
+    "silu": Case((3, 23, 41, 1), "silu", 3_001, 7),
+    "leaky": Case((4, 100, 100, 1), "leaky_relu", 1_500, 9),
+    "256-wide": Case((8, 256, 256, 1), "relu", 512, 8),
+    "1024-wide": Case((8, 1024, 1024, 1), "relu", 256, 8),
+}
 
 
 def mixture(n, rng):

@@ -1,20 +1,48 @@
-"""Draws the README's picture: a skewed two-mode law, fitted and then checked on new data."""
+"""Draws the manual's pictures."""
 
 import argparse
+from pathlib import Path
 
 import numpy as np
+from matplotlib.figure import Figure
 from scipy import stats
+from statsmodels import datasets
 
 import flatrank as fr
+from regression import changing_spread
 from targets import Mixture
+
+
+def two_modes(rng):
+    law = Mixture(stats.gamma(2), stats.norm(9, 0.8))
+    return fr.fit(law.rvs(50_000, rng), rng=rng).plot(law.rvs(5000, rng), rng=rng)
+
+
+def bands(rng):
+    x, grid = rng.uniform(-2, 2, 2000), np.linspace(-2, 2, 200)
+    y = changing_spread(x, rng)
+    model, figure = fr.fit(y, x, rng=rng), Figure((7, 3.2), layout="constrained")
+    axes = figure.subplots()
+    axes.plot(x, y, ".", color="0.6", markersize=2)
+    axes.fill_between(grid, *model.interval(0.9, grid), alpha=0.3, label="the model's central 90%")
+    truth = np.quantile(changing_spread(np.tile(grid, (20_000, 1)), rng), [0.05, 0.95], axis=0)
+    axes.plot(grid, truth.T, "k--", linewidth=1, label=["the true law's", None])
+    axes.set(xlabel="x", ylabel="y")
+    axes.legend()
+    return figure
+
+
+def fan(rng):
+    sea = datasets.elnino.load_pandas().data.iloc[:, 1:].to_numpy().ravel()
+    return fr.fit_forecaster(sea, 18, (12,), rng=rng).forecast(sea, rng=rng).plot()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", default="docs/fit.png")
-    law, rng = Mixture(stats.gamma(2), stats.norm(9, 0.8)), np.random.default_rng(0)
-    model = fr.fit(law.rvs(50_000, rng), rng=rng)
-    model.plot(law.rvs(5000, rng), rng=rng).savefig(parser.parse_args().out, dpi=90)
+    parser.add_argument("--out", type=Path, default=Path("docs"))
+    folder = parser.parse_args().out
+    for name, draw in {"fit": two_modes, "conditional": bands, "forecast": fan}.items():
+        draw(np.random.default_rng(0)).savefig(folder / f"{name}.png", dpi=90)
 
 
 if __name__ == "__main__":

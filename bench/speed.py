@@ -13,9 +13,10 @@ import numpy as np
 
 import flatrank as fr
 import peers
-from common import CASES, median_seconds, mixture, print_header, print_row
+from common import CASES, MORE_CASES, median_seconds, mixture, print_header, print_row
 
 ADAM_STEPS, ADAM_RATE = 50, 1e-2
+ALL_CASES = CASES | MORE_CASES
 
 
 def make_problem(case, dtype):
@@ -100,9 +101,9 @@ def run_pinned(arguments, threads):
         jax.config.update("jax_enable_x64", dtype == "float64")
         for name in arguments.cases:
             if kind == "adam":
-                seconds = compare_adam(CASES[name], dtype, threads)
+                seconds = compare_adam(ALL_CASES[name], dtype, threads)
             else:
-                seconds = compare_gradients(CASES[name], kind, dtype, threads)
+                seconds = compare_gradients(ALL_CASES[name], kind, dtype, threads)
             report((job, name, threads), seconds)
 
 
@@ -110,7 +111,7 @@ def main():
     jobs = ["bump-float32", "bump-float64", "rank-float32", "adam-float32"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", nargs="+", default=jobs, choices=[*jobs, "rank-float64"])
-    parser.add_argument("--cases", nargs="+", default=list(CASES), choices=list(CASES))
+    parser.add_argument("--cases", nargs="+", default=list(CASES), choices=list(ALL_CASES))
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--pinned", type=int, help=argparse.SUPPRESS)
     arguments = parser.parse_args()

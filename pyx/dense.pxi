@@ -132,12 +132,10 @@ cdef void add_small_gradient(const vec* inputs, const vec* d_out, vec* d_weights
 cdef void transpose_panel(const real* source, real* panel, Py_ssize_t outputs) noexcept nogil:
     """panel[row, o] = source[o, row], and 0 from there to the end of the last vector."""
     cdef Py_ssize_t o, row
-    for o in range(outputs // 4):
-        for row in range(TILE_ROWS // 4):
-            transpose_quads(source + 4 * (o * TILE_ROWS + row), panel + 4 * (row * TILE_ROWS + o))
-    for o in range(outputs - outputs % 4, round_up(outputs, LANES)):
+    transpose_into(source, TILE_ROWS, panel, TILE_ROWS, outputs, TILE_ROWS)
+    for o in range(outputs, round_up(outputs, LANES)):
         for row in range(TILE_ROWS):
-            panel[row * TILE_ROWS + o] = source[o * TILE_ROWS + row] if o < outputs else 0
+            panel[row * TILE_ROWS + o] = 0
 
 
 cdef inline void panel_block(const vec* inputs, const vec* panel, vec* d_weights, Py_ssize_t i,

@@ -12,6 +12,7 @@ from simd cimport *  # no-cython-lint
 cnp.import_array()
 
 include "arrays.pxi"
+include "transpose.pxi"
 include "parallel.pxi"
 include "vector_math.pxi"
 include "noise.pxi"

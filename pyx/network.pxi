@@ -199,14 +199,11 @@ cdef class Network:
         cdef cnp.ndarray memory = new_vector(job.n_params, REAL)
         cdef real* theta_t = <real*>cnp.PyArray_DATA(memory)
         cdef Layer layer
-        cdef Py_ssize_t index, band, i, o
+        cdef Py_ssize_t index
         for index in range(job.depth):
             layer = job.layers[index]
-            for band in range(ceil_divide(layer.n_in, 8)):  # few enough lines to stay in cache
-                for o in range(layer.n_out):
-                    for i in range(8 * band, min(layer.n_in, 8 * band + 8)):
-                        theta_t[layer.weights + o * layer.n_in + i] = (
-                            job.theta[layer.weights + i * layer.n_out + o])
+            transpose_into(job.theta + layer.weights, layer.n_out, theta_t + layer.weights,
+                           layer.n_in, layer.n_in, layer.n_out)
         job.theta_t = theta_t
         return memory
 

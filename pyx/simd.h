@@ -49,15 +49,15 @@ static inline vec floor_log2(vec x) {
 
 static inline void prefetch(const void* line) { __builtin_prefetch(line, 0, 2); }
 
-/* target[j][i] = source[i][j] for i, j < 4, in arrays whose rows are TILE_ROWS apart. */
+/* target[j * out + i] = source[i * in + j] for i, j < 4. */
 typedef real quad __attribute__((vector_size(4 * REAL_BYTES), aligned(REAL_BYTES), may_alias));
 #define ZIP(a, b, i) ((quad){a[i], b[i], a[i + 1], b[i + 1]})
-#define QUAD(array, row) (*(quad*)(array + row * TILE_ROWS))
-static inline void transpose_quads(const real* source, real* target) {
-    quad a = QUAD(source, 0), b = QUAD(source, 1), c = QUAD(source, 2), d = QUAD(source, 3);
+#define QUAD(address) (*(quad*)(address))
+static inline void transpose_quads(const real* source, intptr_t in, real* target, intptr_t out) {
+    quad a = QUAD(source), b = QUAD(source + in), c = QUAD(source + 2 * in), d = QUAD(source + 3 * in);
     quad e = ZIP(a, c, 0), f = ZIP(b, d, 0), g = ZIP(a, c, 2), h = ZIP(b, d, 2);
-    QUAD(target, 0) = ZIP(e, f, 0), QUAD(target, 1) = ZIP(e, f, 2);
-    QUAD(target, 2) = ZIP(g, h, 0), QUAD(target, 3) = ZIP(g, h, 2);
+    QUAD(target) = ZIP(e, f, 0), QUAD(target + out) = ZIP(e, f, 2);
+    QUAD(target + 2 * out) = ZIP(g, h, 0), QUAD(target + 3 * out) = ZIP(g, h, 2);
 }
 
 /* at_most and at_least keep a NaN in x. */

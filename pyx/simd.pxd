@@ -25,7 +25,7 @@ cdef extern from "simd.h" nogil:
     vec pow2(vec n_plus_rounder)
     vec floor_log2(vec x)
     void prefetch(const void* line)
-    void transpose_quads(const real* source, real* target)
+    void transpose_quads(const real* source, Py_ssize_t step, real* target, Py_ssize_t out_step)
     wide multiply_low_words(wide a, uint32_t b)
     unsigned flush_subnormals()
     void restore_subnormals(unsigned flags)

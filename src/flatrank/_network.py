@@ -57,6 +57,7 @@ class MLP:
             one_of("output_activation", output_activation, ACTIVATIONS),
         )
         self._architecture = Architecture(sizes, activations, _check_dtype(dtype))
+        self._dtype = np.dtype(self._architecture.dtype)
         self._n_params = sum((n_in + 1) * n_out for n_in, n_out in pairwise(sizes))
         if self._n_params > MAX_PARAMS:
             raise ValueError(f"widths give {self._n_params} parameters; the limit is {MAX_PARAMS}")
@@ -72,7 +73,7 @@ class MLP:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self._architecture.dtype)
+        return self._dtype
 
     @property
     def n_params(self) -> int:
@@ -175,11 +176,10 @@ class MLP:
 
     def _check_inputs(self, inputs: ArrayLike) -> Array:
         """(n_in, rows)"""
-        columns = column_array("inputs", inputs, self._architecture.dtype)
-        if len(columns) != self.widths[0]:
-            raise ValueError(
-                f"inputs must have shape (rows, {self.widths[0]}), not {np.shape(inputs)}"
-            )
+        widths, _, dtype = self._architecture
+        columns = column_array("inputs", inputs, dtype)
+        if len(columns) != widths[0]:
+            raise ValueError(f"inputs must have shape (rows, {widths[0]}), not {np.shape(inputs)}")
         return columns
 
     def _new_tape(self, backend: Backend, rows: int) -> Array | None:
@@ -192,7 +192,7 @@ class MLP:
         self, backend: Backend, theta: ArrayLike, inputs: ArrayLike, *, copy: bool
     ) -> tuple[Array, Array]:
         """theta and the inputs (n_in, rows), checked and on the backend."""
-        dtype = self._architecture.dtype
+        dtype = self._dtype
         parameters, columns = self._check_theta(theta), self._check_inputs(inputs)
         return (
             backend.asarray(parameters, dtype, copy=copy),
@@ -202,7 +202,7 @@ class MLP:
     def _forward(
         self, backend: Backend, theta: Array, columns: Array, tape: Array | None = None
     ) -> Array:
-        out = backend.xp.empty((columns.shape[1], self.widths[-1]), self._architecture.dtype)
+        out = backend.xp.empty((columns.shape[1], self._architecture.widths[-1]), theta.dtype)
         backend.forward(self._architecture, theta, columns, out.T, tape)
         return out
 

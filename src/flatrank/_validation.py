@@ -62,21 +62,28 @@ def real_array(name: str, value: object) -> Array:
     return array
 
 
+def _is_short_and_small(array: Array, dtype: DTypeLike | None) -> bool:
+    """A sum of squares is the quickest sign that a short array is finite, and this never warns."""
+    return (
+        0 < array.size <= _SHORT
+        and array.dtype.char in "fd"
+        and float(np.vdot(array, array)) < _LARGEST[dtype]
+    )
+
+
 def is_finite(array: Array, dtype: DTypeLike | None = None) -> bool:
     """Whether a real array's entries are finite, also once converted to dtype (float64)."""
-    limit = _LARGEST[dtype]
-    # A sum of squares is the quickest look at a short array, and unlike NumPy's own never warns.
-    if type(array) is np.ndarray and array.size <= _SHORT and array.dtype.char in "fd":
-        if float(np.vdot(array, array)) < limit:
-            return True
-    elif array.dtype.kind != "f":
+    if (type(array) is np.ndarray and _is_short_and_small(array, dtype)) or array.dtype.kind != "f":
         return True
+    limit = _LARGEST[dtype]
     with array.device if is_device_array(array) else nullcontext():
         return -limit <= float(array.min()) and float(array.max()) <= limit
 
 
 def finite_array(name: str, value: object, dtype: DTypeLike | None = None) -> Array:
     """real_array, with every entry finite, also once converted to dtype. Does not convert."""
+    if type(value) is np.ndarray and _is_short_and_small(value, dtype):
+        return value
     array = real_array(name, value)
     if not is_finite(array, dtype):
         host = to_numpy(array)

@@ -14,7 +14,7 @@ def select_backend(name: str | None, threads: int | None, *arrays: object) -> Ba
     """The backend of that name, or with None the one that holds the arrays."""
     if threads is not None:
         threads = whole_number("threads", threads, most=MAX_THREADS)
-    on_device = [array for array in arrays if is_device_array(array)]
+    on_device = list(filter(is_device_array, arrays))
     if not on_device if name is None else one_of("backend", name, ("cpu", "cuda")) == "cpu":
         return _cpu_backend(threads)
     from .cuda import CudaBackend

@@ -238,7 +238,7 @@ class DirectCall:
         self, loss: Loss, backend: Backend, samples: ArrayLike, y: ArrayLike, rng: Seed
     ) -> None:
         given = real_array("samples", samples)
-        self._dtype = "float32" if given.dtype.name == "float32" else "float64"
+        self._dtype = "float32" if given.dtype.char == "f" else "float64"
         self._backend, self._shape = backend, given.shape
         self._on_device = [array for array in (samples, y) if is_device_array(array)]
         finite_array("samples", given, self._dtype)

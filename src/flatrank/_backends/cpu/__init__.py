@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..._validation import Array, is_device_array
+from ..._validation import Array, to_numpy
 from ..base import (
     ACTIVATIONS,
     AdamSettings,
@@ -75,8 +75,17 @@ class CpuBackend(Backend):
         return _NO_CONTEXT
 
     def asarray(self, array: Array, dtype: DTypeLike, *, copy: bool = False) -> Array:
-        host = array.get() if is_device_array(array) else array
-        return np.array(host, dtype, order="C", copy=copy or not host.flags.aligned or None)
+        host = array if type(array) is np.ndarray else np.asarray(to_numpy(array))
+        flags = host.flags
+        if flags.carray and host.dtype is dtype and not copy:
+            return host
+        if not flags.aligned:
+            return np.array(host, dtype, order="C")
+        if not flags.c_contiguous and flags.f_contiguous and host.dtype == dtype:
+            matrix = host.T.squeeze()  # such as samples (n, K), which NumPy is slow to turn
+            if matrix.ndim == 2 and matrix.dtype.kind == "f":
+                return _kernels(matrix).transposed(matrix).reshape(host.shape)
+        return np.array(host, dtype, order="C") if copy else np.asarray(host, dtype, "C")
 
     def to_host(self, array: Array) -> NDArray[Any]:
         return np.asarray(array)

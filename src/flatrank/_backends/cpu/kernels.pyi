@@ -46,6 +46,7 @@ class Kernels(Protocol):
     Fused: type[Fused]
     Network: type[Network]
     SoftRanks: type[SoftRanks]
+    def transposed(self, matrix: _Array) -> _Array: ...
     def fill_pool(
         self, law: int, key: int, stream: int, steps: tuple[int, ...], out: _Array
     ) -> None: ...
