@@ -113,6 +113,9 @@ class ndarray:
         target, source = unwrap(self), unwrap(value)
         state.enqueue(lambda: quietly(operator.setitem, target, index, source))
 
+    def __abs__(self):
+        return compute(operator.abs, self)
+
     def __neg__(self):
         return compute(operator.neg, self)
 

@@ -15,6 +15,8 @@ __all__ = ["asarray", "ndarray"]
 
 abs = partial(arrays.compute, np.abs)
 argsort = partial(arrays.compute, np.argsort)
+maximum = partial(arrays.compute, np.maximum)
+minimum = partial(arrays.compute, np.minimum)
 quantile = partial(arrays.compute, np.quantile)
 sqrt = partial(arrays.compute, np.sqrt)
 
