@@ -76,6 +76,11 @@ def test_torch_refuses_what_would_be_silently_wrong(torch):
         function(leaf, torch.empty(9, device="meta"))
     with pytest.raises(RuntimeError, match="differentiate twice"):
         torch.autograd.grad(function(leaf, y) ** 2, leaf, create_graph=True)[0].sum().backward()
+    with pytest.raises(TypeError, match=r"samples must be .* not complex"):
+        function((leaf.detach() + 1j).conj(), y)
+    with pytest.raises(TypeError, match="y must be a dense tensor"):
+        function(leaf, torch.tensor(y).to_sparse())
+    assert function(leaf + 1e8, (y + 1e8).tolist()) == function(leaf + 1e8, torch.tensor(y + 1e8))
     with pytest.raises(TypeError, match="wrap takes"):
         torch_wrap(len)
 
@@ -138,4 +143,10 @@ def test_jax_refuses_what_would_be_silently_wrong(jax):
     with pytest.raises(TypeError, match="seed must be"):
         jax_wrap(loss)(samples, y, jax.numpy.array(0.5))
     with pytest.raises(Exception, match="samples has 36 NaN"):
-        jax_wrap(loss)(samples * np.nan, y).block_until_ready()
+        jax_wrap(loss)(jax.numpy.array(samples * np.nan), y).block_until_ready()
+    with pytest.raises(TypeError, match="samples must hold real numbers"):
+        jax.jit(jax_wrap(loss))(samples + 1j, y)
+    with pytest.raises(ValueError, match=r"samples must have shape \(8, K\)"):
+        jax.jit(jax_wrap(loss))(samples, y[1:])
+    with pytest.raises(ValueError, match=r"inputs must have shape \(rows, 2\)"):
+        jax.jit(jax_wrap(NET))(THETA, Y)

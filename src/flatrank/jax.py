@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from ._backends import select_backend
 from ._cupy import load_cupy
 from ._losses import Loss
+from ._losses.base import DirectCall
 from ._network import MLP
-from ._validation import Array, whole_number
+from ._validation import Array, finite_array, to_numpy, whole_number
 
 try:
     import jax
@@ -29,7 +31,9 @@ def wrap(obj: Loss | MLP, *, threads: int | None = None) -> Callable[..., jax.Ar
 
     They work under `jit`, `vmap` and first-order reverse differentiation, and the seed may be
     traced. The kernels read XLA's own buffers, with the CUDA backend for those on a GPU.
+    A NaN in a JAX array is found only as the kernels run, so JAX raises that error as its own.
     """
+    select_backend("cpu", threads)  # refuses bad threads now, not at the first call
     if isinstance(obj, MLP):
         return _wrap_network(obj, threads)
     if isinstance(obj, Loss):
@@ -63,14 +67,18 @@ def _wrap_loss(loss: Loss, threads: int | None) -> Callable[..., jax.Array]:
         return None if unused else d_value * gradient, None, None
 
     differentiable.defvjp(forward, backward, symbolic_zeros=True)
-    compiled = jax.jit(differentiable)
+
+    @jax.jit
+    def compiled(samples: jax.Array, y: jax.Array, seed: jax.Array) -> jax.Array:
+        DirectCall(loss, select_backend("cpu", threads), _blank(samples), _blank(y), 0)
+        return differentiable(samples, y, seed)
 
     def function(samples: Any, y: Any, seed: Any = 0) -> jax.Array:
         if not isinstance(seed, jax.Array):
             seed = np.uint32(whole_number("seed", seed, 0, 2**32 - 1))
         elif seed.shape or not jnp.issubdtype(seed.dtype, jnp.integer):
             raise TypeError(f"seed must be one whole number, not {seed.dtype}{list(seed.shape)}")
-        return compiled(_floating(samples), _floating(y), seed)
+        return compiled(_floating("samples", samples), _floating("y", y), seed)
 
     return function
 
@@ -93,17 +101,34 @@ def _wrap_network(net: MLP, threads: int | None) -> Callable[..., jax.Array]:
         return tuple(pull_back([(array.shape, array.dtype) for array in given], *given, d_out))
 
     differentiable.defvjp(lambda *given: (differentiable(*given), given), backward)
-    compiled = jax.jit(differentiable)
+
+    @jax.jit
+    def compiled(theta: jax.Array, inputs: jax.Array) -> jax.Array:
+        net._check_theta(_blank(theta))
+        net._check_inputs(_blank(inputs))
+        return differentiable(theta, inputs)
 
     def function(theta: Any, inputs: Any) -> jax.Array:
-        return compiled(net._check_length("theta", _floating(theta)), _floating(inputs))
+        return compiled(_floating("theta", theta), _floating("inputs", inputs))
 
     return function
 
 
-def _floating(value: Any) -> jax.Array:
+def _floating(name: str, value: Any) -> jax.Array:
+    if not any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(value)):
+        host = to_numpy(finite_array(name, value, jax.dtypes.canonicalize_dtype(float)))
+        value = np.asarray(host, "float32" if host.dtype.name == "float32" else "float64")
     array = jnp.asarray(value)
+    if jnp.iscomplexobj(array):
+        raise TypeError(f"{name} must hold real numbers, not complex numbers")
+    if not jnp.issubdtype(array.dtype, jnp.floating):
+        return array.astype(float)
     return array.astype(jnp.promote_types(array.dtype, jnp.float32))
+
+
+def _blank(array: jax.Array) -> Array:
+    """Zeros of that shape, so that a wrong shape is refused while tracing."""
+    return np.broadcast_to(np.int8(0), array.shape)
 
 
 def _callback(function: Callable[..., Sequence[Array]]) -> Callable[..., list[jax.Array]]:

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from ._losses import EnergyScore
 from ._models import fit
-from ._validation import Array, Seed
+from ._validation import Array, Seed, real_array
 
 try:
     from sklearn.base import BaseEstimator, RegressorMixin
     from sklearn.pipeline import Pipeline
-    from sklearn.utils.validation import check_is_fitted, validate_data
+    from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 except ImportError as error:
     raise ImportError("flatrank.sklearn needs flatrank's `sklearn` extra") from error
 
@@ -59,9 +58,13 @@ class RankRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, ensure_min_samples=2)
-        options = self.get_params(deep=False)
-        self.model_ = fit(y, X, options.pop("random_state"), progress=False, **options)
+        # scikit-learn's errors come first. It would pass masked entries, text and dates.
+        check_X_y(X, y, multi_output=True, y_numeric=True, ensure_min_samples=2, estimator=self)
+        inputs, options = real_array("X", X), self.get_params(deep=False)
+        targets = y if hasattr(y, "iloc") else real_array("y", y)  # bounds may use pandas' names
+        model = fit(targets, inputs, options.pop("random_state"), progress=False, **options)
+        validate_data(self, X, skip_check_array=True)  # last, so that a refused fit changes nothing
+        self.model_ = model
         return self
 
     def predict(self, X: ArrayLike) -> Array:
@@ -83,7 +86,8 @@ class RankRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _validate(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False)
+        validate_data(self, X, reset=False)
+        return real_array("X", X)
 
 
 def crps_scorer(estimator: Any, X: ArrayLike, y: ArrayLike) -> float:
@@ -99,4 +103,7 @@ def crps_scorer(estimator: Any, X: ArrayLike, y: ArrayLike) -> float:
             estimator = estimator.best_estimator_
         else:
             raise TypeError(f"crps_scorer needs a RankRegressor, not {type(estimator).__name__}")
-    return -float(EnergyScore()(estimator.sample(X, SCORED_DRAWS, 0), np.asarray(y)))
+    draws, observed = estimator.sample(X, SCORED_DRAWS, 0), estimator.model_._layout.read("y", y)
+    if observed.shape[1] != len(draws):
+        raise ValueError(f"X has {len(draws)} rows, but y has {observed.shape[1]}")
+    return -float(EnergyScore()(draws, observed.T))

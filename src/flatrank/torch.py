@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from ._backends import select_backend
 from ._cupy import load_cupy
 from ._losses import Loss
 from ._network import MLP
-from ._validation import Array, whole_number
+from ._validation import Array, real_array, to_numpy, whole_number
 
 try:
     import torch
@@ -25,6 +28,7 @@ def wrap(obj: Loss | MLP, *, threads: int | None = None) -> Callable[..., torch.
     Tensors are shared, not copied, and those on a GPU go to the CUDA backend. A loss is
     differentiable in the samples and a network in both arguments, once.
     """
+    select_backend("cpu", threads)  # refuses bad threads now, not at the first call
     if isinstance(obj, MLP):
 
         def network(theta: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
@@ -89,11 +93,21 @@ def _on_one_device(**arguments: Any) -> list[torch.Tensor]:
     if len(devices) > 1 or any(device.type not in ("cpu", "cuda") for device in devices):
         found = " and ".join(f"{name} on {tensor.device}" for name, tensor in tensors.items())
         raise ValueError(f"the tensors must share the CPU or one CUDA device; found {found}")
+    for name, tensor in tensors.items():
+        if tensor.is_complex() or tensor.layout != torch.strided:
+            found = "complex numbers" if tensor.is_complex() else str(tensor.layout)
+            raise TypeError(f"{name} must be a dense tensor of real numbers, not {found}")
     device = next(iter(devices), None)
     return [
-        value if name in tensors else torch.tensor(value, device=device)
+        value if name in tensors else _from_array(name, value).to(device)
         for name, value in arguments.items()
     ]
+
+
+def _from_array(name: str, value: object) -> torch.Tensor:
+    array = to_numpy(real_array(name, value))
+    dtype = "float32" if array.dtype.name == "float32" else "float64"
+    return torch.from_numpy(np.array(array, dtype, order="C"))
 
 
 def _array(tensor: torch.Tensor) -> Array:
