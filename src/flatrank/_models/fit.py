@@ -15,6 +15,7 @@ from .._losses import Loss
 from .._network import MLP
 from .._noise import as_distribution
 from .._objective import MAX_POOL, check_loss
+from .._optimize.adam import MAX_STEPS
 from .._optimize.blas import single_threaded_blas
 from .._optimize.monitor import Callback, Status, check_reporting
 from .._validation import Seed, flag, positive_number, random_generator, whole_number
@@ -22,7 +23,14 @@ from .conditional.fitting import fit_conditional
 from .conditional.model import ConditionalModel
 from .model import Model
 from .request import Request
-from .table import check_aligned, read_bounds, read_table, read_whole_numbers
+from .table import (
+    MAX_COLUMNS,
+    MAX_TARGETS,
+    check_aligned,
+    read_bounds,
+    read_table,
+    read_whole_numbers,
+)
 from .unconditional.fitting import fit_unconditional
 
 
@@ -90,8 +98,8 @@ def fit(
         With a `TrainingWarning` if the fit is poor, or if Ctrl-C ended it.
     """
     kernels, generator = select_backend(backend, threads, y, x), random_generator(rng)
-    columns, layout = read_table("y", y)
-    check_aligned(y, x)
+    columns, layout = read_table("y", y, MAX_COLUMNS if x is None else MAX_TARGETS)
+    check_aligned("y", y, x)
     overrides = _check_overrides(loss, draws, grow_k, steps, learning_rate, x is not None)
     check_reporting(callback, progress)
     if net is not None and not isinstance(net, MLP):
@@ -160,7 +168,7 @@ def _check_overrides(
     if flag("grow_k", grow_k):
         overrides["grow_k"] = True
     if steps is not None:
-        overrides["steps"] = whole_number("steps", steps, least=0)
+        overrides["steps"] = whole_number("steps", steps, 0, MAX_STEPS)
     if rate is not None:
         overrides["learning_rate"] = positive_number("learning_rate", rate)
     return overrides

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any, ParamSpec
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +15,15 @@ from .._backends import deliver, select_backend
 from .._backends.base import Backend
 from .._losses.base import MAX_DRAWS, draw_key
 from .._losses.sliced import directions
-from .._validation import Array, Seed, random_generator, real_array, to_numpy, whole_number
+from .._validation import (
+    Array,
+    Seed,
+    finite_array,
+    random_generator,
+    real_array,
+    to_numpy,
+    whole_number,
+)
 from . import records, storage
 from .diagnostics import RankCheck, default_draws, judge_flatness, rank_counts
 from .encoding import Encoding
@@ -23,9 +33,12 @@ from .warp import Floats
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+MAX_SIZE = 2**40
 CHUNK_VALUES = 2**18
 PLOTTED_DRAWS = 100_000
 CPU = select_backend("cpu", None)
+
+P = ParamSpec("P")
 
 
 class Model(ABC):
@@ -63,7 +76,7 @@ class Model(ABC):
         threads: int | None = None,
     ) -> Array:
         """Draws in float64: (size,), or (len(x), size); with a last axis d if `y` had one."""
-        size, kernels = whole_number("size", size, least=0), select_backend(backend, threads, x)
+        size, kernels = whole_number("size", size, 0, MAX_SIZE), select_backend(backend, threads, x)
         draws = self._draw(kernels, self._read_x(x), size, random_generator(rng))
         return deliver(CPU, self._layout.arrange(draws[:, 0] if x is None else draws), x)
 
@@ -130,7 +143,7 @@ class Model(ABC):
 
     def _read_pair(self, y: ArrayLike, x: Any) -> tuple[Floats, Floats]:
         observed, given = self._layout.read("y", y), self._read_x(x)
-        check_aligned(y, x)
+        check_aligned("y", y, x)
         if x is None:
             return observed, np.empty((0, observed.shape[1]))
         if given.shape[1] != observed.shape[1]:
@@ -157,13 +170,37 @@ class Model(ABC):
     def _from_record(cls, record: records.Record, noise: Any) -> Model: ...
 
 
+def refuse_overflow(draw: Callable[P, Floats]) -> Callable[P, Floats]:
+    """Makes a function that draws raise an error where it would give NaN or infinity."""
+
+    @wraps(draw)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> Floats:
+        with np.errstate(all="ignore"):
+            draws = draw(*args, **kwargs)
+        if not np.isfinite(draws).all():
+            raise ValueError(
+                "this model's draws overflow: its parameters are damaged, "
+                "or its data are too large and need rescaling"
+            )
+        return draws
+
+    return checked
+
+
 def read_values(name: str, argument: ArrayLike) -> Floats:
     """An array of any shape, in float64 on the host. Infinities are allowed."""
     array = real_array(name, argument)
     values = np.asarray(to_numpy(array), np.float64)
     if np.isnan(values).any():
-        raise ValueError(f"{name} has {np.isnan(values).sum()} NaN values; drop or fill them")
+        finite_array(name, values)  # says how many, and where
     return values
+
+
+def read_level(name: str, argument: ArrayLike) -> float:
+    levels = read_levels(name, argument)
+    if levels.ndim:
+        raise ValueError(f"{name} must be one number, not shape {levels.shape}")
+    return float(levels)
 
 
 def read_levels(name: str, argument: ArrayLike) -> Floats:

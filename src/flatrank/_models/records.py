@@ -24,8 +24,10 @@ def require(condition: object) -> None:
         raise ValueError("its parts do not fit together")
 
 
-def checked_array(value: Any, *shape: int) -> Floats:
-    require(isinstance(value, np.ndarray) and value.shape == shape and np.isfinite(value).all())
+def checked_array(value: Any, *shape: int, dtype: Any = np.float64) -> Floats:
+    """An array of that shape, which is finite in that dtype."""
+    require(isinstance(value, np.ndarray) and value.shape == shape)
+    require((np.abs(value) <= np.finfo(dtype).max).all())
     return value
 
 

@@ -12,9 +12,13 @@ import numpy as np
 
 from .._validation import column_array, flag, to_numpy
 from .column import is_whole
-from .warp import Floats
+from .warp import LARGEST, Floats
 
 Name: TypeAlias = str | int
+
+# A fit's memory grows with the square of the columns, and faster with x or lags.
+MAX_COLUMNS = 1024
+MAX_TARGETS = 256
 
 
 def plain_name(label: object) -> Name:
@@ -75,8 +79,19 @@ class Layout:
         return "y" if self.dimensions == 1 else f"column {index}"
 
 
-def read_table(argument: str, table: Any) -> tuple[Floats, Layout]:
+def check_columns(argument: str, count: int, most: int) -> None:
+    if count > most:
+        raise ValueError(
+            f"{argument} gives {count} columns, and the limit is {most}; "
+            "each observation should be a row"
+        )
+
+
+def read_table(argument: str, table: Any, most: int) -> tuple[Floats, Layout]:
     columns = host_columns(argument, table)
+    check_columns(argument, len(columns), most)
+    if (columns.max(axis=1) / 2 - columns.min(axis=1) / 2 > LARGEST / 2).any():
+        raise ValueError(f"{argument} has a range too large for float64; rescale it")
     return columns, Layout(len(columns), np.ndim(table) == 1, column_names(table))
 
 
@@ -113,8 +128,11 @@ def read_bounds(bounds: Any, y: Floats, layout: Layout) -> list[tuple[float, flo
             or not all(end is None or isinstance(end, numbers.Real) for end in pair)
         ):
             raise TypeError(f"bounds must be (lower, upper), with None for no bound, not {pair!r}")
-        lower = -math.inf if pair[0] is None else float(pair[0])
-        upper = math.inf if pair[1] is None else float(pair[1])
+        try:
+            lower = -math.inf if pair[0] is None else float(pair[0])
+            upper = math.inf if pair[1] is None else float(pair[1])
+        except OverflowError:
+            raise ValueError("bounds are too large for float64; None is no bound") from None
         if not lower < upper:
             raise ValueError(f"bounds must have lower < upper, not {pair!r}")
         if least < lower or greatest > upper:
@@ -135,9 +153,13 @@ def read_whole_numbers(whole_numbers: Any, y: Floats, layout: Layout) -> list[bo
     return [None if choice is None else bool(choice) for choice in choices]
 
 
-def check_aligned(y: Any, x: Any) -> None:
+def check_aligned(argument: str, y: Any, x: Any) -> None:
     """Rows are paired by position, so pandas objects in different orders are refused."""
     if not (hasattr(y, "iloc") and hasattr(x, "iloc")) or len(y) != len(x):
         return
-    if not y.index.equals(x.index) and y.index.isin(x.index).all():
-        raise ValueError("x and y have the same index in different orders; use x.loc[y.index]")
+    if y.index.equals(x.index) or y.index.inferred_type != x.index.inferred_type:
+        return
+    if y.index.isin(x.index).all():
+        raise ValueError(
+            f"x and {argument} have the same index in different orders; use x.loc[{argument}.index]"
+        )

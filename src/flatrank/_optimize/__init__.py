@@ -14,7 +14,7 @@ from .._errors import TrainingWarning
 from .._objective import STUCK
 from .._shards import Shards
 from .._validation import one_of, positive_number, whole_number
-from .adam import minimize_by_adam
+from .adam import MAX_STEPS, minimize_by_adam
 from .blas import single_threaded_blas
 from .monitor import Callback, Monitor, Status, check_reporting
 from .scipy_methods import METHODS, minimize_by_scipy
@@ -72,13 +72,15 @@ def minimize(
         names = {name.lower(): name for name in ("adam", *METHODS)}
         method = one_of("method", names.get(str(method).lower(), method), names.values())
         start = objective._host_vector("theta", objective.net._check_theta(theta)).copy()
-        steps = whole_number("steps", steps, least=0)
+        steps = whole_number("steps", steps, 0, MAX_STEPS)
         if not callable(learning_rate):
             learning_rate = positive_number("learning_rate", learning_rate)
         if batch_size is not None:
             batch_size = whole_number("batch_size", batch_size)
             if method != "adam":
                 raise ValueError(f"batch_size needs method='adam': {method} works on all the rows")
+        if options is not None and not isinstance(options, Mapping):
+            raise TypeError(f"options must be a dict, not {options!r}")
         if options and method == "adam":
             raise ValueError("options are for SciPy's methods, not for method='adam'")
         check_reporting(callback, progress)

@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 from .._backends.base import AdamSettings, Backend, Scalar
 from .._base_objective import BaseObjective, Steps
 from .._validation import Array, finite_number
-from .monitor import Monitor, Status, ending, make_result
+from .monitor import Monitor, Status, ending, interruptible, make_result
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
+
+MAX_STEPS = 10**9
 
 
 def run_adam(
@@ -33,7 +35,8 @@ def run_adam(
     """
     state = backend.asarray(np.stack([start, 0 * start, 0 * start, start]), "float64")
     theta = backend.asarray(start, dtype, copy=True)
-    log = backend.asarray(np.full(steps + 1, math.inf), "float64")
+    log = backend.xp.zeros(steps + 1, "float64")  # the host commits its pages only as they fill
+    log[:1] = backend.asarray(np.array([math.inf]), "float64")
     done, status = 0, Status.FINISHED
 
     def so_far() -> OptimizeResult:
@@ -91,10 +94,8 @@ def minimize_by_adam(
         dtype = objective.net.dtype.name
         result = run_adam(backend, dtype, start, plan, value_and_grad, steps, monitor)
         if result.status == Status.FINISHED:
-            try:
+            with interruptible(result):
                 result["fun"] = objective.value(result.x)
-            except KeyboardInterrupt:
-                result.update(ending(Status.INTERRUPTED))
         # Adam's steps do not shrink with the gradient, so it can leave a start that SciPy cannot.
         if result.success and first and result["history"][-1] > 0.9 * result["history"][0]:
             value, gradient = first[0]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -60,6 +61,15 @@ def ending(status: Status) -> dict[str, Any]:
         "success": status == Status.FINISHED,
         "message": _MESSAGES[status],
     }
+
+
+@contextmanager
+def interruptible(result: OptimizeResult) -> Iterator[None]:
+    """For work after the last step: Ctrl-C skips the rest of it, and the result is kept."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        result.update(ending(Status.INTERRUPTED))
 
 
 class Monitor:

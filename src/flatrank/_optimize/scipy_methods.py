@@ -20,6 +20,7 @@ _GRADIENT = ("L-BFGS-B", "BFGS", "SLSQP", "CG", "TNC")
 _HESSIAN_PRODUCT = ("Newton-CG", "trust-ncg", "trust-krylov", "trust-constr")
 _HESSIAN = ("trust-exact", "dogleg")
 METHODS = _GRADIENT + _HESSIAN_PRODUCT + _HESSIAN + _VALUE_ONLY
+_LARGEST_INT = 2**31 - 1
 
 
 class _Halt(Exception):
@@ -95,7 +96,10 @@ def minimize_by_scipy(
     elif method in _HESSIAN:
         arguments["hess"] = run.hessian
     # These two count evaluations, not iterations, so `iterated` ends them.
-    limits = {"TNC": {"maxfun": 100 * steps}, "COBYLA": {"maxiter": (len(start) + 2) * (steps + 1)}}
+    limits = {
+        "TNC": {"maxfun": min(100 * steps, _LARGEST_INT)},
+        "COBYLA": {"maxiter": min((len(start) + 2) * (steps + 1), _LARGEST_INT)},
+    }
     arguments["options"] = {**limits.get(method, {"maxiter": steps}), **options}
 
     outcome: dict[str, Any]

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._losses import EnergyScore, RankLoss
 from ..._network import MLP
+from ..._optimize.monitor import interruptible
 from ..encoding import FARTHEST, SAMPLE_ROWS, Encoding, bulk_rows, some_rows
 from ..request import Request, slice_rank_terms
 from ..ridge import fit_ridge
@@ -34,6 +35,8 @@ def fit_conditional(request: Request, x: Any) -> tuple[ConditionalModel, Optimiz
     inputs = earlier._inputs if earlier else describe_inputs(x)
     raw, n = inputs.read(x), request.y.shape[1]
     _check_request(request, *raw.shape)
+    recipe = replace(_recipe(n), **request.overrides)
+    recipe.loss._check_terms(1, recipe.draws)
 
     if earlier:
         features = earlier._features
@@ -45,13 +48,13 @@ def fit_conditional(request: Request, x: Any) -> tuple[ConditionalModel, Optimiz
     linear, spreads, targets = _fit_linear(scaled, encoding, t, rng)
     start = earlier._ensemble if earlier else _start(request, features, scaled, len(t))
 
-    recipe = replace(_recipe(n), **request.overrides)
     recipe = replace(recipe, loss=slice_rank_terms(recipe.loss, len(t)))
     expand = Expander(features, request.backend, start.net.dtype.name)
     trainer = Trainer(request.backend, start, expand, scaled, targets, recipe, rng)
     ensemble, result = trainer.run(request.callback, request.progress)
     if start.noise is None and result.nit:  # other noise need not be centred on 0
-        ensemble = trainer.calibrate(ensemble)
+        with interruptible(result):
+            ensemble = trainer.calibrate(ensemble)
     if result.nit > 20 and np.median(result.history[-10:]) > 3 * result.history[0] + 0.1:
         result["warning"] = "the fit is poor: the loss rose in training. Lower the learning rate"
     model = ConditionalModel(

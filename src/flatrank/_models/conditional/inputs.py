@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from .. import records
-from ..table import Name, column_names, host_columns, match_names, plain_name
+from ..table import Name, check_columns, column_names, host_columns, match_names, plain_name
 from ..warp import Floats
 
 MAX_LEVELS = 100
+MAX_INPUTS = 8192  # counting each level of a category
 
 
 @dataclass(frozen=True)
@@ -64,11 +65,16 @@ class Inputs:
 def describe_inputs(x: Any) -> Inputs:
     frame = _as_frame(x)
     if frame is None:
-        return Inputs(column_names(x), (None,) * len(host_columns("x", x)))
+        count = len(host_columns("x", x))
+        check_columns("x", count, MAX_INPUTS)
+        return Inputs(column_names(x), (None,) * count)
     if frame.size == 0:
         raise ValueError(f"x is empty: it has shape {frame.shape}")
+    check_columns("x", frame.shape[1], MAX_INPUTS)
     columns = [frame.iloc[:, j] for j in range(frame.shape[1])]
-    return Inputs(column_names(x), tuple(map(_find_levels, columns)))
+    inputs = Inputs(column_names(x), tuple(map(_find_levels, columns)))
+    check_columns("x, with a column for each level,", inputs.width, MAX_INPUTS)
+    return inputs
 
 
 def _as_frame(x: Any) -> Any:
@@ -97,7 +103,10 @@ def _find_levels(column: Any) -> tuple[str, ...] | None:
 
 
 def _factorize(column: Any) -> tuple[Any, list[str]]:
-    codes, uniques = column.factorize()
+    try:
+        codes, uniques = column.factorize()
+    except TypeError as error:
+        raise TypeError(f"x column {column.name!r} must hold numbers or labels: {error}") from None
     if (codes < 0).any():
         raise ValueError(
             f"x column {column.name!r} has {(codes < 0).sum()} missing values "

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,8 @@ from ..._backends.base import Backend
 from ..._validation import Array, flag
 from .. import records
 from ..encoding import Encoding
-from ..model import CHUNK_VALUES, CPU, Model, read_levels, read_values
-from ..table import Layout
+from ..model import CHUNK_VALUES, CPU, Model, read_levels, read_values, refuse_overflow
+from ..table import Layout, check_aligned, match_names, plain_name
 from ..warp import Floats
 from .ensemble import Ensemble
 from .features import Expander, Features
@@ -49,7 +51,9 @@ class ConditionalModel(Model):
 
     def mean(self, x: Any) -> Array:
         """The expected value for each row: (len(x),), or (len(x), d) if `y` had two axes."""
-        return self._summarise(self._read_x(x), lambda grid, _: grid.mean(axis=2), MEAN_POINTS, x)
+        return self._summarise(
+            self._read_x(x), lambda grid, _: grid.mean(axis=2), (), x, points=MEAN_POINTS
+        )
 
     def quantile(self, q: ArrayLike, x: Any = None) -> Array:
         """Shaped (len(x), *q.shape), with a last axis d if `y` had one. They never cross."""
@@ -64,7 +68,7 @@ class ConditionalModel(Model):
                 between[index] = column.restrict(between[index])
             return between
 
-        return self._summarise(self._read_x(x), quantiles, GRID_POINTS, x, q)
+        return self._summarise(self._read_x(x), quantiles, levels.shape, x, q)
 
     def cdf(self, v: ArrayLike, x: Any = None, *, paired: bool = False) -> Array:
         """Shaped (len(x), *v.shape). With several columns in `y`, v's last axis runs over them.
@@ -74,6 +78,7 @@ class ConditionalModel(Model):
         given, values, dimensions = self._read_x(x), read_values("v", v), self._layout.dimensions
         if flag("paired", paired):
             values = self._layout.read("v", v)
+            check_aligned("v", v, x)
             if values.shape[1] != given.shape[1]:
                 raise ValueError(f"x has {given.shape[1]} rows, but v has {values.shape[1]}")
         elif hasattr(v, "columns"):
@@ -81,6 +86,10 @@ class ConditionalModel(Model):
         elif dimensions == 1:
             values = values[None, None]
         elif values.shape[-1:] == (dimensions,):
+            if self.columns and hasattr(v, "iloc"):  # one row of a table
+                names = [plain_name(label) for label in v.index]  # type: ignore[union-attr]
+                if names != list(range(dimensions)) or set(names) == set(self.columns):
+                    values = values[match_names("v", names, self.columns)]
             values = np.moveaxis(values, -1, 0)[:, None]
         else:
             raise ValueError(f"v must have a last axis of {dimensions}, not shape {values.shape}")
@@ -93,17 +102,25 @@ class ConditionalModel(Model):
             ]
             return np.array(counts) / GRID_POINTS
 
-        return self._summarise(given, probabilities, GRID_POINTS, x, v)
+        return self._summarise(given, probabilities, values.shape[2:], x, v)
 
     def _summarise(
-        self, x: Floats, summary: Callable[[Floats, slice], Floats], points: int, *given: object
+        self,
+        x: Floats,
+        summary: Callable[[Floats, slice], Floats],
+        shape: tuple[int, ...],
+        *given: object,
+        points: int = GRID_POINTS,
     ) -> Array:
         """summary of each chunk of rows' sorted grid (d, rows, points), in the user's form."""
-        parts = []
-        for rows in self._chunks(x, points):
+        out = np.empty(
+            (x.shape[1], *shape, self._layout.dimensions)
+        )  # first, in case it cannot fit
+        columns = np.moveaxis(out, -1, 0)
+        for rows in self._chunks(x, max(points, math.prod(shape))):
             grid = self._decode(CPU, x[:, rows], lambda f: self._ensemble.spread(CPU, f, points))
-            parts.append(summary(np.sort(grid), rows))
-        return deliver(CPU, self._layout.arrange(np.concatenate(parts, axis=1)), *given)
+            columns[:, rows] = summary(np.sort(grid), rows)
+        return deliver(CPU, self._layout.arrange(columns), *given)
 
     def _read_x(self, x: Any) -> Floats:
         if x is None:
@@ -112,16 +129,19 @@ class ConditionalModel(Model):
 
     def _draw(self, backend: Backend, x: Floats, size: int, rng: np.random.Generator) -> Floats:
         draws = np.empty((self._layout.dimensions, x.shape[1], size))
+        step = max(1, 4 * CHUNK_VALUES // len(draws))
         for rows in self._chunks(x, size):
-            draws[:, rows] = self._decode(
-                backend, x[:, rows], lambda f: self._ensemble.draw(backend, f, size, rng)
-            )
+            for start in range(0, size, step):
+                chunk = draws[:, rows, start : start + step]
+                run = partial(self._ensemble.draw, backend, size=chunk.shape[2], rng=rng)
+                chunk[:] = self._decode(backend, x[:, rows], run)
         return draws
 
     def _chunks(self, x: Floats, size: int) -> list[slice]:
         step = max(1, 4 * CHUNK_VALUES // (size * self._layout.dimensions + self._features.width))
         return [slice(start, start + step) for start in range(0, x.shape[1], step)]
 
+    @refuse_overflow
     def _decode(self, backend: Backend, x: Floats, run: Callable[[Array], Floats]) -> Floats:
         scaled, dtype = self._features.standardise(x), self._ensemble.net.dtype.name
         with backend.active():
@@ -151,7 +171,9 @@ class ConditionalModel(Model):
         net, inputs = records.read_net(record["net"]), Inputs.from_record(record["inputs"])
         outputs, features = net.widths[-1], Features.from_record(record["features"], inputs.width)
         layout, encoding, history = records.read_common(record, outputs)
-        thetas = records.checked_array(record["thetas"], len(record["thetas"]), net.n_params)
+        thetas = records.checked_array(
+            record["thetas"], len(record["thetas"]), net.n_params, dtype=net.dtype
+        )
         records.require(0 < len(thetas) <= MEAN_POINTS and features.width < net.widths[0])
         return cls(
             layout,

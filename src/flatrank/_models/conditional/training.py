@@ -12,7 +12,7 @@ from ..._backends.base import AdamSettings, Backend, Scalar
 from ..._losses import Loss
 from ..._losses.base import Criterion, WeightedSum, draw_key
 from ..._optimize.adam import run_adam
-from ..._optimize.monitor import Callback, Monitor
+from ..._optimize.monitor import Callback, Monitor, interruptible
 from ..._problem import Problem, Rows, derive_key
 from ..._validation import Array
 from ..warp import Floats
@@ -104,7 +104,8 @@ class Trainer:
             result = run_adam(
                 self._backend, dtype, start.ravel(), self._plan, self._evaluate, steps, monitor
             )
-        self._check(result.nit)
+        with interruptible(result):
+            self._check(result.nit)
         thetas = np.array([self._backend.to_host(member.best) for member in self._members], float)
         return replace(self._start, thetas=thetas), result
 

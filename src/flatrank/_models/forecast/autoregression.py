@@ -82,14 +82,16 @@ def fit_autoregression(
     weights = np.zeros((dimensions, dimensions, lags))
     known_weights = np.zeros((dimensions, len(known)))
     intercepts, residuals = np.zeros(dimensions), np.zeros_like(targets)
+    reaches = np.array([np.ptp(row) or 1 for row in known]).reshape(-1, 1)
     for own in range(dimensions):
         far = [distances if v == own else 2 * distances[:CROSS_LAGS] for v in range(dimensions)]
-        fit = _fit_step(windows, known, targets[own] - windows[own, 0], far)
+        fit = _fit_step(windows, known / reaches, targets[own] - windows[own, 0], far)
         *parts, known_weights[own] = np.split(fit.weights, np.cumsum([len(f) for f in far]))
         for variable, part in enumerate(parts):
             weights[own, variable, : len(part)] = part
         weights[own, own, 0] += 1
         intercepts[own], residuals[own] = fit.intercept, fit.residuals
+    known_weights /= reaches.T
     means = windows.mean(axis=1)
     levels = np.array([means.min(axis=1), means.max(axis=1)])
     extremes = np.array([targets.min(axis=1), targets.max(axis=1)])

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from ..._backends import select_backend
+from ..._optimize.adam import MAX_STEPS
 from ..._optimize.blas import single_threaded_blas
-from ..._optimize.monitor import Callback
+from ..._optimize.monitor import Callback, check_reporting
 from ..._validation import Seed, random_generator, whole_number
 from ..column import is_whole
 from ..conditional.inputs import Inputs, describe_inputs
 from ..fit import fit
-from ..table import read_bounds, read_whole_numbers
+from ..table import check_aligned, read_bounds, read_whole_numbers
 from ..warp import Floats
 from .autoregression import fit_autoregression
 from .forecaster import MAX_HORIZON, Forecaster, Support, read_known
@@ -22,8 +25,10 @@ from .scaling import fit_scaling, grows_in_proportion
 from .series import Series, read_series, split_series
 
 MAX_LAGS = 4096
+MAX_SEASONS = 16
 LEAST_WINDOWS = 10
 FLOOR_SHARE = 0.02  # of values at the lower bound, from which that is a point mass
+LEAST_RETURNS = 5  # to the value that most have, from which that is a point mass
 WINDOW_VALUES = 2**24  # with more than this in all windows, some of them are used
 
 
@@ -64,14 +69,15 @@ def fit_forecaster(
         As for `fit`. Giving `bounds` also keeps a growing series from being modelled in logs.
     """
     horizon, generator = whole_number("horizon", horizon, most=MAX_HORIZON), random_generator(rng)
-    cycles = tuple(
-        whole_number("each of seasons", season, 1, MAX_LAGS // 2)
-        for season in (seasons if isinstance(seasons, Iterable) else [seasons])
-    )
+    cycles = _read_seasons(seasons)
+    select_backend(backend, threads)  # fit checks these too, but only after the linear fit
+    check_reporting(callback, progress)
+    if steps is not None:
+        whole_number("steps", steps, 0, MAX_STEPS)
     named = split_series("series", series)
     layout = read_series(*named[0]).layout
     parts = [read_series(name, part, layout) for name, part in named]
-    inputs, known = _read_known(x, series, parts, several=named[0][0] != "series")
+    inputs, known = _read_known(x, series, named, parts)
     lags = (
         _choose_lags(parts, cycles) if lags is None else whole_number("lags", lags, most=MAX_LAGS)
     )
@@ -90,13 +96,11 @@ def fit_forecaster(
         is_whole(y) if choice is None else choice
         for y, choice in zip(observed, choices, strict=True)
     ]
-    floors = tuple(
-        lower if (y == lower).mean() > FLOOR_SHARE else None
-        for y, (lower, _) in zip(observed, limits, strict=True)
-    )
+    floors = tuple(_point_mass(y, lower) for y, (lower, _) in zip(observed, limits, strict=True))
     floored = [floor is not None for floor in floors]
     logs = tuple(
         bounds is None
+        and not floored[variable]
         and not (
             rounded[variable] and observed[variable].min() < 10
         )  # small counts may well reach 0
@@ -139,8 +143,25 @@ def fit_forecaster(
     return Forecaster(layout, horizon, step, support, logs, shared, inputs, linear, seen, model)
 
 
+def _read_seasons(seasons: Any) -> tuple[int, ...]:
+    seasons = seasons.tolist() if isinstance(seasons, np.ndarray) else seasons
+    given = list(islice(seasons, MAX_SEASONS + 1)) if isinstance(seasons, Iterable) else [seasons]
+    if len(given) > MAX_SEASONS:
+        raise ValueError(f"seasons must have at most {MAX_SEASONS} entries")
+    return tuple(whole_number("each of seasons", season, 1, MAX_LAGS // 2) for season in given)
+
+
+def _point_mass(y: Floats, lower: float) -> float | None:
+    """The lower bound if y often rests on it, or a value that most of y has and returns to."""
+    if (y == lower).mean() > FLOOR_SHARE:
+        return lower
+    median = float(np.median(y))
+    at = y == median
+    return median if at.mean() > 0.5 and (at[1:] & ~at[:-1]).sum() >= LEAST_RETURNS else None
+
+
 def _read_known(
-    x: Any, series: Any, parts: list[Series], *, several: bool
+    x: Any, series: Any, named: list[tuple[str, Any]], parts: list[Series]
 ) -> tuple[Inputs | None, list[Floats]]:
     """x's description, and its values (inputs, length) for each series, gaps filled in."""
     if x is None:
@@ -149,11 +170,16 @@ def _read_known(
         if not isinstance(x, Mapping) or x.keys() != series.keys():
             raise ValueError("x must be a dict with the same keys as series")
         x = [x[key] for key in series]
+    several = named[0][0] != "series"
+    if several and not isinstance(x, list | tuple | np.ndarray):
+        raise TypeError(f"x must be a list with a table for each series, not {type(x).__name__}")
     tables = list(x) if several else [x]
     if len(tables) != len(parts):
         raise ValueError(f"x has {len(tables)} tables for {len(parts)} series")
+    for (name, part), table in zip(named, tables, strict=True):
+        check_aligned(name, part, table)
     together = tables[0]
-    if hasattr(together, "iloc"):  # so that a level which only one series has is found
+    if all(hasattr(table, "iloc") for table in tables):  # to find a level that only one has
         import pandas as pd
 
         together = pd.concat(tables)

@@ -15,8 +15,8 @@ from .. import records, storage
 from ..column import restrict
 from ..conditional.inputs import Inputs
 from ..conditional.model import ConditionalModel
-from ..model import CPU, read_levels
-from ..table import Layout, Name
+from ..model import CPU, MAX_SIZE, read_level, refuse_overflow
+from ..table import Layout, Name, check_aligned
 from ..warp import Floats
 from .autoregression import Autoregression
 from .results import Backtest, Forecast, fair_crps
@@ -30,7 +30,7 @@ PATH_VALUES = 2**22  # in the windows of the paths that advance together
 class Support(NamedTuple):
     bounds: tuple[tuple[float, float], ...]
     rounded: tuple[bool, ...]
-    floors: tuple[float | None, ...]  # lower bounds that are point masses
+    floors: tuple[float | None, ...]  # point masses that the series rest on, mostly lower bounds
 
 
 def read_known(inputs: Inputs, x: Any, series: Series) -> Floats:
@@ -106,7 +106,10 @@ class Forecaster:
         threads: int | None = None,
     ) -> Forecast:
         """As `sample`, with the paths' times, their summaries and a fan chart."""
-        size, kernels = whole_number("size", size), select_backend(backend, threads, history)
+        size, kernels = (
+            whole_number("size", size, 1, MAX_SIZE),
+            select_backend(backend, threads, history),
+        )
         past, known = self._read("history", history), np.empty((0, self.horizon))
         if self._needs_x(x):
             assert self._inputs is not None
@@ -151,10 +154,11 @@ class Forecaster:
         whole, horizon = self._read("series", series), self.horizon
         start = whole_number("start", start, 0, len(whole.positions) - 1)
         stride = horizon if stride is None else whole_number("stride", stride)
-        size, half = whole_number("size", size, 2), float(read_levels("level", level)) / 2
+        size, half = whole_number("size", size, 2, MAX_SIZE), read_level("level", level) / 2
         values, known = whole.values, np.empty((0, whole.values.shape[1]))
         if self._needs_x(x):
             assert self._inputs is not None
+            check_aligned("series", series, x)
             known = read_known(self._inputs, x, whole)
         origins = [
             origin
@@ -203,6 +207,7 @@ class Forecaster:
             raise ValueError("x is needed if, and only if, the forecaster was fitted with x")
         return x is not None
 
+    @refuse_overflow
     def _paths(
         self, backend: Backend, past: Floats, known: Floats, size: int, rng: np.random.Generator
     ) -> Floats:

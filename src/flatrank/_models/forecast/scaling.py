@@ -36,11 +36,12 @@ def fit_scaling(
 ) -> Scaling:
     """values is (d, length), with NaN in gaps. The scale is the mean size of a step.
 
-    The centre is the mean, or a floor that the values often rest on, which so scales to exactly 0.
+    The centre is the mean, or a point mass that the values rest on, which so scales to exactly 0.
     """
     present = _logged(values[:, ~np.isnan(values[0])], logs)
     steps = np.abs(np.diff(present)).sum(axis=1) / max(1, present.shape[1] - 1)
-    centres = [row.mean() if at is None else at for row, at in zip(present, floors, strict=True)]
+    means = present[:, 0] + (present - present[:, :1]).mean(axis=1)  # exact for a constant
+    centres = [mean if at is None else at for mean, at in zip(means, floors, strict=True)]
     return Scaling(logs, np.array(centres), np.where(steps > 0, steps, 1))
 
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from ..._validation import to_numpy
-from ..table import Layout, read_table
+from ..table import MAX_TARGETS, Layout, read_table
 from ..warp import Floats
 from .scaling import despike
 
@@ -66,7 +67,7 @@ def read_series(
     """With a layout, columns are matched to it. step is the frequency that times must have."""
     filled, missing = _fill_missing(series)
     if layout is None:
-        values, layout = read_table(argument, filled)
+        values, layout = read_table(argument, filled, MAX_TARGETS)
     else:
         values = layout.read(argument, filled)
     index, positions = None, np.arange(values.shape[1])
@@ -87,11 +88,21 @@ def _fill_missing(series: Any) -> tuple[Any, Any]:
             array = np.ma.asarray(to_numpy(series))
         except ValueError:
             return series, None  # read_table says what is wrong with it
-        missing = np.ma.getmaskarray(array) | (array.data != array.data)
-        if array.dtype.kind == "O":
-            missing |= np.equal(array.data, np.array(None))
-        filled = np.where(missing, 0, array.data) if missing.any() else array.data
+        data = np.asarray(array.data)
+        if data.dtype.kind not in "biufO" or data.ndim == 0:
+            return data, None
+        missing = (
+            np.vectorize(_is_missing, [bool])(data) if data.dtype.kind == "O" else data != data
+        )
+        missing |= np.asarray(np.ma.getmaskarray(array))
+        filled = np.where(missing, 0, data) if missing.any() else data
     return filled, missing.any(axis=tuple(range(1, missing.ndim)))
+
+
+def _is_missing(value: object) -> bool:
+    if isinstance(value, Number):
+        return value != value
+    return value is None or type(value).__name__ == "NAType"
 
 
 def _regular(first: Any, step: Any, length: int, like: Any) -> Any:

@@ -12,7 +12,7 @@ from ..._losses import PooledRankLoss, Sliced
 from ..._losses.sliced import directions
 from ..._network import MLP
 from ..._objective import choose_draws
-from ..._optimize.monitor import Status
+from ..._optimize.monitor import Status, interruptible
 from ..diagnostics import poor_distance, rank_distance
 from ..encoding import some_rows, without_outliers
 from ..request import Request, slice_rank_terms
@@ -20,7 +20,7 @@ from ..warp import Floats
 from .clustered import clustered_start
 from .generator import Generator
 from .marginal import Tail, fit_tails
-from .model import UnconditionalModel
+from .model import MAX_NOISE_COLUMNS, UnconditionalModel
 from .rising import rising_start
 from .steep import steep_start
 from .training import Recipe, Trainer
@@ -41,6 +41,10 @@ SEVERAL_COLUMNS = Recipe(Sliced(PooledRankLoss(256), 8), 1024, 5000, 1e-2, 0.1, 
 def fit_unconditional(request: Request) -> tuple[UnconditionalModel, OptimizeResult]:
     backend, rng, earlier = request.backend, request.rng, request.warm_start
     assert earlier is None or isinstance(earlier, UnconditionalModel)
+    if request.net is not None and request.net.widths[0] > MAX_NOISE_COLUMNS:
+        raise ValueError(
+            f"net has {request.net.widths[0]} inputs; without x the limit is {MAX_NOISE_COLUMNS}"
+        )
     own_tails = request.noise is not None and request.net is not None
     if earlier and earlier._noise is not None:
         own_tails = not any(low.share for low, _ in earlier._tails)
@@ -67,18 +71,18 @@ def fit_unconditional(request: Request) -> tuple[UnconditionalModel, OptimizeRes
     trainer = Trainer(backend, start, step_sizes, latent, recipe, rng)
     result = trainer.run(request.callback, request.progress)
 
-    candidates = [replace(start, theta=result.x)]
-    finished = result.status == Status.FINISHED
-    if rising is not None and finished and not request.overrides:
+    best = replace(start, theta=result.x)
+    if result.status == Status.FINISHED:
         # Training blurs detail finer than its temperature, and a warm start may lack the units.
-        candidates.append(rising)
-    distances = [_distance(backend, candidate, summary) for candidate in candidates]
-    if finished and not min(distances) <= poor_distance(request.y.shape[1]):
-        result["warning"] = (
-            f"the fit is poor: its cdf is up to {min(distances):.2f} from the data's. "
-            "Look at model.plot(y), and try more steps or a larger net"
-        )
-    best = candidates[int(np.argmin(distances))]
+        candidates = [best] if rising is None or request.overrides else [best, rising]
+        with interruptible(result):
+            distances = [_distance(backend, candidate, summary) for candidate in candidates]
+            best = candidates[int(np.argmin(distances))]
+            if not min(distances) <= poor_distance(request.y.shape[1]):
+                result["warning"] = (
+                    f"the fit is poor: its cdf is up to {min(distances):.2f} from the data's. "
+                    "Look at model.plot(y), and try more steps or a larger net"
+                )
     return UnconditionalModel(request.layout, encoding, best, tails, result.history), result
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -17,12 +18,13 @@ from ..._validation import Array, whole_number
 from .. import records
 from ..column import Column
 from ..encoding import Encoding
-from ..model import CHUNK_VALUES, CPU, Model, read_levels, read_values
+from ..model import CHUNK_VALUES, CPU, Model, read_levels, read_values, refuse_overflow
 from ..table import Layout
 from ..warp import Floats
 from .generator import Generator
 from .marginal import Marginal, Tail
 
+MAX_NOISE_COLUMNS = 2048
 GRID_POINTS = 2**16
 REDRAWS = 30
 
@@ -84,7 +86,7 @@ class UnconditionalModel(Model):
         """`sample`, as SciPy spells it: `size` may be a shape, or None for one draw."""
         sizes = () if size is None else size if isinstance(size, tuple | list) else (size,)
         shape = [whole_number("size", length, least=0) for length in sizes]
-        draws = self.sample(int(np.prod(shape)), rng=random_state)
+        draws = self.sample(math.prod(shape), rng=random_state)
         return draws.reshape((*shape, *draws.shape[1:]))[()]
 
     def _read_x(self, x: Any) -> Floats:
@@ -92,9 +94,10 @@ class UnconditionalModel(Model):
             raise ValueError("x was given, but this model was fitted without x")
         return np.empty((0, 1))
 
+    @refuse_overflow
     def _draw(self, backend: Backend, x: Floats, size: int, rng: np.random.Generator) -> Floats:
         draws = np.empty((self._layout.dimensions, x.shape[1] * size))
-        step = max(1, CHUNK_VALUES // len(draws))
+        step = max(1, CHUNK_VALUES // max(len(draws), self.net.widths[0] // 16))
         for start in range(0, draws.shape[1], step):
             chunk = draws[:, start : start + step]
             chunk[:] = self._draw_once(backend, chunk.shape[1], rng)
@@ -113,11 +116,15 @@ class UnconditionalModel(Model):
     @cached_property
     def _marginals(self) -> list[Marginal]:
         """Worked out from the network when first needed; never saved."""
-        outputs = np.sort(self._encoding.unwhiten(self._generator.pool(CPU, GRID_POINTS)))
+        outputs = np.sort(self._even_outputs())
         stride = 1 if self.net.widths[0] == 1 else 128
         return [
             Marginal(row, tails, stride) for row, tails in zip(outputs, self._tails, strict=True)
         ]
+
+    @refuse_overflow
+    def _even_outputs(self) -> Floats:
+        return self._encoding.unwhiten(self._generator.pool(CPU, GRID_POINTS))
 
     def _only_column(self, method: str) -> tuple[Column, Marginal]:
         if self._layout.dimensions > 1:
@@ -142,7 +149,10 @@ class UnconditionalModel(Model):
         layout, encoding, history = records.read_common(record, net.widths[-1])
         tails = records.checked_array(record["tails"], net.widths[-1], 2, 2)
         records.require(((tails[..., 0] >= 0) & (tails[..., 0] < 0.5) & (tails[..., 1] > 0)).all())
-        generator = Generator(net, records.checked_array(record["theta"], net.n_params), noise)
+        records.require(net.widths[0] <= MAX_NOISE_COLUMNS)
+        generator = Generator(
+            net, records.checked_array(record["theta"], net.n_params, dtype=net.dtype), noise
+        )
         pairs = tuple((Tail(*low), Tail(*high)) for low, high in tails.tolist())
         return cls(layout, encoding, generator, pairs, history)
 
