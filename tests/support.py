@@ -10,6 +10,7 @@ from scipy import stats
 
 import flatrank as fr
 
+EFFORT = int(os.environ.get("FLATRANK_FUZZ", "1"))  # multiplies the number of random cases
 TOLERANCE = {"float32": 1e-4, "float64": 1e-10}
 
 

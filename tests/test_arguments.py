@@ -1,147 +1,33 @@
-"""Unusual arrays give the clean array's result, and bad ones an error, at every entry."""
+"""Bad arguments other than arrays are named, with what is allowed."""
 
-from decimal import Decimal
+import sys
+from functools import partial
 
 import numpy as np
 import pytest
 from scipy import stats
 
 import flatrank as fr
+from entries import (
+    KNOWN,
+    NET,
+    PAIRS,
+    SERIES,
+    THETA,
+    UNTRAINED,
+    Y,
+    bridge,
+    conditional,
+    custom,
+    fit_series,
+    fitted_regressor,
+    forecaster,
+    model,
+    objective,
+    regressor,
+    squares,
+)
 from support import assert_same_bits
-
-NET = fr.MLP([2, 3, 1], dtype="float32")
-THETA = NET.init(0)
-Y = np.array([0.0, 1, 1, 0, 1, 0, 1])
-PAIRS = np.array([[0.0, 1], [1, 1], [0, 0], [1, 0], [0, 1], [1, 1], [1, 0]])
-BITS = np.arange(NET.n_params) % 2.0
-
-
-def objective(y=Y, **options):
-    return fr.Objective(NET, y, rng=0, **options)
-
-
-def resampled(**data):
-    target = objective(x=Y)
-    target.resample(**data)
-    return target(THETA)
-
-
-# id: (the argument's name, a clean value, a call that gives a tuple of results)
-ENTRIES = {
-    "net-theta": ("theta", BITS, lambda a: [NET(a, PAIRS)]),
-    "net-inputs": ("inputs", PAIRS, lambda a: [NET(THETA, a)]),
-    "vjp-theta": ("theta", BITS, lambda a: NET.vjp(a, PAIRS)[1](Y)),
-    "vjp-inputs": ("inputs", PAIRS, lambda a: NET.vjp(THETA, a)[1](Y)),
-    "pullback": ("d_out", Y[:, None], lambda a: NET.vjp(THETA, PAIRS)[1](a)),
-    "loss-samples": ("samples", PAIRS, lambda a: fr.RankLoss().value_and_grad(a, Y, 0)),
-    "loss-y": ("y", Y, lambda a: [fr.RankLoss()(PAIRS, a, 0)]),
-    "histogram": ("samples", PAIRS, lambda a: [fr.BumpLoss().histogram(a, Y)]),
-    "objective-y": ("y", Y, lambda a: objective(a)(THETA)),
-    "objective-x": ("x", Y[:, None], lambda a: objective(x=a)(THETA)),
-    "objective-noise": ("noise", PAIRS, lambda a: objective(x=Y, noise=a)(THETA)),
-    "resample-y": ("y", Y, lambda a: resampled(y=a)),
-    "resample-x": ("x", Y, lambda a: resampled(x=a)),
-    "soft_rank-values": ("values", Y, lambda a: fr.soft_rank.vjp(a, Y, 1)[1](Y)),
-    "soft_rank-reference": ("reference", Y, lambda a: [fr.soft_rank(Y, a, 1)]),
-    "pooled-samples": ("samples", Y, lambda a: fr.PooledRankLoss().value_and_grad(a, Y, 0)),
-    "sliced-y": ("y", PAIRS, lambda a: [fr.Sliced(fr.PooledRankLoss())(PAIRS, a, 0)]),
-    "fit": ("y", PAIRS, lambda a: [fr.fit(a, rng=0, steps=1).sample(5, rng=0)]),
-    "check": ("y", Y, lambda a: [fr.fit(Y, rng=0, steps=1).check(a, rng=0).counts]),
-    "hessp": ("p", BITS, lambda a: [objective().hessp(THETA, a)]),
-    "minimize": ("theta", BITS, lambda a: [fr.minimize(objective(), a, steps=2).x]),
-}
-
-
-def as_pandas(array, dtype):
-    pd = pytest.importorskip("pandas")
-    return (pd.Series if array.ndim == 1 else pd.DataFrame)(array).astype(dtype)
-
-
-def read_only(array, _):
-    array.flags.writeable = False
-    return array
-
-
-def mapped(array, folder):
-    np.save(folder / "array.npy", array)
-    return np.load(folder / "array.npy", mmap_mode="r")
-
-
-def unaligned(array, _):
-    return np.frombuffer(b"\0" + array.tobytes(), offset=1).reshape(array.shape)
-
-
-FORMS = {
-    "list": lambda a, _: a.tolist(),
-    "int8": lambda a, _: a.astype("int8"),
-    "bool": lambda a, _: a.astype(bool),
-    "float16": lambda a, _: a.astype("float16"),
-    "longdouble": lambda a, _: a.astype(np.longdouble),
-    "decimal": lambda a, _: np.vectorize(Decimal)(a),
-    "big-endian": lambda a, _: a.astype(">f8"),
-    "fortran": lambda a, _: np.asfortranarray(a),
-    "reversed": lambda a, _: a[::-1].copy()[::-1],
-    "strided": lambda a, _: np.repeat(a, 2, axis=-1)[..., ::2],
-    "unmasked": lambda a, _: np.ma.masked_array(a),
-    "pandas": lambda a, _: as_pandas(a, float),
-    "nullable": lambda a, _: as_pandas(a, "Int64"),
-    "nullable bool": lambda a, _: as_pandas(a, "boolean"),
-    "read-only": read_only,
-    "memory-mapped": mapped,
-    "unaligned": unaligned,
-}
-
-
-@pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("entry", ENTRIES)
-def test_any_form_of_an_array_gives_the_same_result(entry, form, tmp_path):
-    _, clean, call = ENTRIES[entry]
-    given = FORMS[form](clean.copy(), tmp_path)
-    assert_same_bits(call(given), call(clean.copy()))
-    assert np.array_equal(np.asarray(given, float), clean)
-
-
-@pytest.mark.parametrize("entry", ENTRIES)
-def test_a_broadcast_array_gives_the_same_result(entry):
-    _, clean, call = ENTRIES[entry]
-    assert_same_bits(call(np.broadcast_to(0.5, clean.shape)), call(np.full(clean.shape, 0.5)))
-
-
-def spoiled(array, value, dtype=float):
-    array = array.astype(dtype)
-    array.reshape(len(array), -1)[[2, 4], 0] = value
-    return array
-
-
-FAULTS = {
-    "nan": (lambda a: spoiled(a, np.nan), r"2 NaN values \(first at row 2\)"),
-    "inf": (lambda a: spoiled(a, -np.inf), r"2 infinite values \(first at row 2\)"),
-    "masked": (lambda a: np.ma.masked_equal(spoiled(a, 9), 9), r"2 masked values \(first at row 2"),
-    "none": (lambda a: spoiled(a, None, object), r"2 missing values \(first at row 2\)"),
-    "pd.NA": (lambda a: as_pandas(spoiled(a, np.nan), "Float64"), r"2 (missing|NaN) values"),
-    "complex": (lambda a: a + 0j, "complex"),
-    "text": (lambda a: a.astype(str), "text"),
-    "text among numbers": (lambda a: spoiled(a, "1.5", object), "text"),
-    "dates": (lambda a: a.astype(int).astype("datetime64[D]"), "datetime"),
-    "empty": (lambda a: a[:0], "empty"),
-    "ragged": (lambda a: [[1], [1, 2]], "rectangular"),
-    "scalar": (lambda a: 1.0, "shape"),
-    "too many axes": (lambda a: a[..., None, None, None], "shape"),
-}
-
-
-@pytest.mark.parametrize("fault", FAULTS)
-@pytest.mark.parametrize("entry", ENTRIES)
-def test_a_bad_array_is_named_with_its_fault(entry, fault):
-    (name, clean, call), (spoil, cause) = ENTRIES[entry], FAULTS[fault]
-    if entry == "soft_rank-values" and fault in ("scalar", "too many axes"):
-        name = "d_ranks"  # values may have any shape, which d_ranks must then have
-    if entry == "soft_rank-reference" and fault == "too many axes":
-        spoil = lambda a: np.outer(a, a)  # noqa: E731
-    bad = spoil(clean)
-    with pytest.raises((ValueError, TypeError), match=rf"^{name} .*{cause}"):
-        call(bad)
-
 
 ERRORS = [
     (lambda: fr.MLP([3]), "widths must have from 2"),
@@ -203,6 +89,23 @@ ERRORS = [
     (lambda: fr.minimize(objective(), THETA, "BFGS", batch_size=2), "needs method='adam'"),
     (lambda: fr.minimize(objective(), THETA, options={"gtol": 1}), "options are for SciPy"),
     (lambda: fr.minimize(objective(), THETA, callback=3), "callback must be callable"),
+    (lambda: fr.minimize(objective(), THETA, "BFGS", options=3), "options must be a dict"),
+    (lambda: NET.unpack(THETA[1:]), r"theta must have shape \(13,\)"),
+    (lambda: NET.vjp(THETA[1:], PAIRS), r"theta must have shape \(13,\)"),
+    (lambda: custom()(THETA[1:]), r"theta must have shape \(13,\)"),
+    (lambda: objective().hessp(THETA, THETA[1:]), r"p must have shape \(13,\)"),
+    (lambda: fr.minimize(objective(), THETA[1:]), r"theta must have shape \(13,\)"),
+    (lambda: objective(x=Y).resample(Y[1:]), "x has 7 rows, but y has 6"),
+    (lambda: fr.fit([-1e308, 1e308]), "y has a range too large for float64"),
+    (lambda: fr.fit(Y, bounds=(0, 10**400)), "bounds are too large"),
+    (lambda: fit_series([SERIES, SERIES], 3), "x must be a list with a table for each"),
+    (lambda: forecaster().backtest(SERIES, 8, x=KNOWN[1:]), "x has 15 rows"),
+    (lambda: forecaster().backtest(SERIES, 8, x=KNOWN, level=Y), "level must be one number"),
+    (lambda: bridge("sklearn").crps_scorer(fitted_regressor(), PAIRS, Y[1:]), "X has 7 rows"),
+    (lambda: model().save(None), "path must be text or a Path"),
+    (lambda: fr.RankLoss(10**400), "temperature must be a finite number"),
+    (lambda: fr.MLP(range(1, 10**9)), "widths must have from 2 .* to 1025 entries"),
+    (lambda: fr.load(0), "path must be text or a Path"),
 ]
 
 
@@ -210,6 +113,106 @@ ERRORS = [
 def test_a_bad_argument_is_named_with_what_is_allowed(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+# id: (a call, the options that it takes)
+EVERY = ("backend", "threads", "rng")
+CALLS = {
+    "init": (NET.init, ["rng"]),
+    "net": (partial(NET, THETA, PAIRS), EVERY[:2]),
+    "vjp": (partial(NET.vjp, THETA, PAIRS), EVERY[:2]),
+    "loss": (partial(fr.EnergyScore(), PAIRS, Y), EVERY),
+    "value_and_grad": (partial(fr.RankLoss().value_and_grad, PAIRS, Y), EVERY),
+    "histogram": (partial(fr.PooledRankLoss().histogram, Y, Y), EVERY),
+    "PooledRankLoss": (fr.PooledRankLoss, ["temperature"]),
+    "soft_rank": (partial(fr.soft_rank, Y, Y, temperature=1), [*EVERY[:2], "temperature"]),
+    "Objective": (partial(fr.Objective, NET, Y), [*EVERY, "draws"]),
+    "CustomObjective": (custom, EVERY[:2]),
+    "check_gradient": (partial(fr.check_gradient, squares, Y), ["rng"]),
+    "fit": (partial(fr.fit, Y), [*EVERY, "draws", "steps"]),
+    "fit with x": (partial(fr.fit, Y, PAIRS), [*EVERY, "draws", "steps"]),
+    "sample": (lambda **o: model().sample(**{"size": 1} | o), [*EVERY, "size"]),
+    "sample with x": (
+        lambda **o: conditional().sample(**{"size": 1, "x": PAIRS} | o),
+        [*EVERY, "size"],
+    ),
+    "rvs": (lambda **o: model().rvs(**o), ["size"]),
+    "check": (lambda **o: model().check(Y, **o), ["rng", "draws"]),
+    "plot": (lambda **o: model().plot(Y, **o), ["rng"]),
+    "fit_forecaster": (partial(fr.fit_forecaster, SERIES), [*EVERY, "steps"]),
+    "paths": (
+        lambda **o: forecaster().sample(**{"size": 1} | o, history=SERIES, x=Y),
+        [*EVERY, "size"],
+    ),
+    "backtest": (lambda **o: forecaster().backtest(SERIES, 8, x=KNOWN, **o), [*EVERY, "size"]),
+    "RankRegressor": (lambda **o: regressor(**o).fit(PAIRS, Y), [*EVERY[:2], "draws", "steps"]),
+    "torch": (lambda **o: bridge("torch").wrap(NET, **o), ["threads"]),
+    "jax": (lambda **o: bridge("jax").wrap(NET, **o), ["threads"]),
+}
+BAD_OPTIONS = {
+    "backend": (["tpu", 0], "one of cpu, cuda"),
+    "threads": ([0, 2.5, 1025], "a whole number from 1 to 1024"),
+    "rng": (["seed", -1, 2.5], "None, a whole number from 0 or a NumPy Generator"),
+    "temperature": ([0, -1, np.nan], "a finite number above 0"),
+    "draws": ([0, 2.5, 10**30], "a whole number from 1 to"),
+    "steps": ([-1, 2.5, 10**30], "a whole number from 0 to"),
+    "size": ([-1, 2.5, 10**30], "a whole number"),
+}
+
+
+@pytest.mark.parametrize(
+    ("entry", "option"), [(entry, option) for entry in CALLS for option in CALLS[entry][1]]
+)
+def test_a_bad_option_is_refused_alike_everywhere(entry, option):
+    if entry == "plot":
+        pytest.importorskip("matplotlib")
+    values, allowed = BAD_OPTIONS[option]
+    for value in values:
+        with pytest.raises((ValueError, TypeError), match=f"^{option} must be {allowed}"):
+            CALLS[entry][0](**{option: value})
+
+
+@pytest.mark.parametrize("entry", [entry for entry in CALLS if "backend" in CALLS[entry][1]])
+def test_no_entry_falls_back_when_its_backend_is_missing(entry, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    with pytest.raises(fr.BackendUnavailableError, match="CuPy"):
+        CALLS[entry][0](backend="cuda")
+
+
+@pytest.mark.parametrize(
+    "options", [{"steps": -1}, {"threads": 0}, {"callback": 3}, {"progress": "yes"}], ids=str
+)
+def test_a_forecasters_options_are_refused_before_any_fitting(options, monkeypatch):
+    monkeypatch.delattr("flatrank._models.forecast.fitting.fit_autoregression")
+    with pytest.raises((ValueError, TypeError), match=f"^{next(iter(options))} must be"):
+        fit_series(**options)
+
+
+def test_a_refused_fit_leaves_a_regressor_as_it_was():
+    estimator = regressor().fit(PAIRS, Y)
+    before = estimator.predict(PAIRS)
+    with pytest.raises(ValueError, match="outside bounds"):
+        estimator.set_params(bounds=(5, 6)).fit(PAIRS[:, :1], Y)
+    assert np.array_equal(estimator.predict(PAIRS), before)
+
+
+@pytest.mark.parametrize("dtypes", [("float32", "float64"), ("float64", "float32")], ids="-".join)
+def test_results_have_the_dtype_that_is_documented(dtypes):
+    own, other = dtypes
+    net, pairs, y = fr.MLP([2, 3, 1], dtype=own), PAIRS.astype(other), Y.astype(other)
+    out, pullback = net.vjp(THETA.astype(other), pairs)
+    follow = [out, *pullback(y), fr.RankLoss().value_and_grad(PAIRS.astype(own), y)[1]]
+    assert {array.dtype.name for array in follow} == {own}
+    always_double = [
+        fr.Objective(net, y, rng=0)(THETA.astype(other))[1],
+        fr.CustomObjective(net, pairs, squares)(THETA.astype(other))[1],
+        fr.RankLoss().histogram(pairs, y),
+        fr.soft_rank(y, Y.astype(own), 1),
+        fr.fit(y, net=net, **UNTRAINED).sample(1),
+        conditional().mean(pairs),
+        forecaster().sample(1, SERIES.astype(other), x=y),
+    ]
+    assert {array.dtype.name for array in always_double} == {"float64"}
 
 
 def test_y_may_be_a_column():

@@ -82,6 +82,19 @@ def test_a_forked_child_works_after_openmp_has_run():
     assert run_python(code) == "True"
 
 
+def test_a_forked_child_fits_and_draws_as_its_parent_did():
+    draw = """
+def draw():
+    y, options = np.sin(np.arange(3000) ** 2), {"rng": 0, "threads": 2}
+    return np.concatenate([
+        fr.fit(y, steps=2, **options).sample(20_000, **options),
+        fr.fit_forecaster(y, 1, lags=2, steps=2, **options).sample(20_000, y, **options)[0],
+    ])
+expected = draw()"""
+    child = "print(np.array_equal(draw(), expected), flush=True)"
+    assert run_python(SETUP + draw + FORK.format(child=child)) == "True"
+
+
 @linux
 def test_a_child_may_import_flatrank_after_torch_has_run_openmp():
     pytest.importorskip("torch")

@@ -1,10 +1,12 @@
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import flatrank as fr
 import reference
+from entries import squares
 from reference import relative_error
 from support import TOLERANCE, assert_same_bits, random_theta
 
@@ -51,6 +53,46 @@ def test_the_function_may_work_in_place_or_fail_to_be_finite(backend):
     for pair in ((np.nan, TARGET), (1, TARGET * np.inf)):
         value, gradient = make(backend, function=lambda _, pair=pair: pair)[0](theta)
         assert (value, gradient.any()) == (np.inf, False)
+
+
+def test_scipy_gets_what_it_needs(backend, dtype):
+    buffer = np.empty((65, 4))[:, ::2]
+
+    def reusing(outputs):
+        value, buffer[:] = squared_error(outputs)
+        return value, buffer
+
+    objective, theta = make(backend, dtype, reusing)
+    first, second = objective(theta)[1], objective(theta)[1]
+    assert (first.dtype, first.flags.c_contiguous) == (np.float64, True)
+    assert np.array_equal(first, second)
+    assert not np.shares_memory(first, second)
+    theta += 0.1
+    assert_same_bits(objective(theta), make(backend, dtype)[0](theta.copy()))
+    assert not objective.hessp(theta, np.zeros(len(theta), "int8")).any()
+
+
+@pytest.mark.parametrize("size", [1e10, 1e37, 1e200, np.inf, np.nan])
+def test_wild_theta_does_not_raise_even_if_the_function_refuses_infinity(backend, dtype, size):
+    net, loss = fr.MLP([2, 4, 4, 2], "relu", dtype=dtype), fr.RankLoss()
+    objective = fr.CustomObjective(
+        net, INPUTS, lambda outputs: loss.value_and_grad(outputs, TARGET[:, 0], 0), backend
+    )
+    theta = np.full(net.n_params, size)
+    value, gradient = objective(theta)
+    assert np.isfinite(gradient).all()
+    assert np.isfinite(value) or (value == np.inf and not gradient.any())
+    assert not np.isnan(objective.value(theta))
+
+
+def test_threads_of_either_kind_change_no_bits(backend):
+    net, inputs = fr.MLP([2, 9, 2]), np.random.default_rng(0).standard_normal((5003, 2))
+    one, *others = (fr.CustomObjective(net, inputs, squares, backend, n) for n in (1, 2, 7))
+    thetas = [net.init(seed) for seed in range(8)]
+    for other in others:
+        with ThreadPoolExecutor(8) as pool:
+            for theta, found in zip(thetas, list(pool.map(other, thetas)), strict=True):
+                assert_same_bits(found, one(theta))
 
 
 def test_cuda_inputs_give_the_function_cuda_outputs(cupy):

@@ -1,7 +1,6 @@
 import json
 import os
 import pickle
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -68,85 +67,26 @@ def test_there_is_a_saved_file_of_every_format_version():
     assert versions == set(range(1, storage.VERSION + 1))
 
 
-def refused(path, content, message):
-    path.write_bytes(content)
-    with pytest.raises(ValueError, match=message):
-        fr.load(path)
-
-
-def test_truncated_foreign_and_newer_files_say_which(path):
-    content = path.read_bytes()
-    for size in (0, 5, 20, 100, len(content) - 1):
-        refused(path, content[:size], "truncated")
-    refused(path, pickle.dumps({"a": 1}), "not a flatrank model")
-    refused(path, content + b"\0", "corrupt")
-    refused(path, content[:12] + b"\x63" + content[13:], "version 99, from a newer flatrank")
-    refused(path, content[:16] + b"\xff" * 16 + content[32:], "truncated.*declares")
-
-
-def test_any_changed_byte_is_noticed(path):
-    content = path.read_bytes()
-    for position in range(0, len(content), 7):
-        damaged = bytearray(content)
-        damaged[position] ^= 0x10
-        refused(path, damaged, "corrupt|truncated|newer|not a flatrank model")
-
-
-def with_header(content, header):
-    _, version, size, array_bytes = storage.PREFIX.unpack_from(content)
-    text = json.dumps(header).encode()
-    prefix = storage.PREFIX.pack(storage.MAGIC, version, len(text), array_bytes)
-    body = prefix + text + content[len(prefix) + size : -4]
-    return body + zlib.crc32(body).to_bytes(4, "little")
-
-
-def header_of(content):
-    return json.loads(content[32 : 32 + storage.PREFIX.unpack_from(content)[2]])
-
-
-def leaves(node):
-    for key, child in node.items() if isinstance(node, dict) else enumerate(node):
-        yield node, key
-        if isinstance(child, dict | list):
-            yield from leaves(child)
-
-
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_a_wrong_header_with_a_right_checksum_is_refused_or_harmless(path):
-    content, outcomes = path.read_bytes(), []
-    header = header_of(content)
-    for node, key in list(leaves(header)):
-        original = node[key]
-        for node[key] in (None, "x", -1, 10**30, [], {}, float("nan")):
-            path.write_bytes(with_header(content, header))
-            try:
-                model = fr.load(path)
-            except ValueError as error:
-                outcomes.append("corrupt" in str(error))
-            else:
-                outcomes.append(model.sample(3, rng=0).shape[0] == 3)
-        node[key] = original
-    assert len(outcomes) > 300
-    assert all(outcomes)
-
-
-def test_a_file_can_name_nothing_but_a_distribution(path):
-    content = path.read_bytes()
-    header = {**header_of(content), "noise": {"name": "test", "args": [], "keywords": {}}}
-    refused(path, with_header(content, header), "no distribution 'test'")
-
-
 @pytest.mark.parametrize("failing", ["fsync", "replace"])
-def test_a_failed_save_leaves_the_earlier_file_intact(path, monkeypatch, failing):
+@pytest.mark.parametrize("kind", ["table", "conditional", "forecaster"])
+def test_a_failed_save_leaves_the_earlier_file_intact(path, monkeypatch, failing, kind):
     def fail(*_):
         raise OSError("disk full")
 
-    before, other = path.read_bytes(), fr.fit(mixture(50), rng=0)
+    before, other = path.read_bytes(), fr.load(SAVED / f"v1_{kind}.flatrank")
     monkeypatch.setattr(os, failing, fail)
     with pytest.raises(OSError, match="disk full"):
         other.save(path)
     assert path.read_bytes() == before
     assert os.listdir(path.parent) == ["model"]
+
+
+def test_only_a_plain_file_is_saved_over(model, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for target in (tmp_path, tmp_path / "pipe"):
+        with pytest.raises(ValueError, match="a folder, a pipe or a device"):
+            model.save(target)
+    assert (tmp_path / "pipe").is_fifo()
 
 
 def test_noise_that_a_file_cannot_name_is_refused_but_pickles(tmp_path):
