@@ -158,6 +158,8 @@ def interrupt(*_):
 def test_ctrl_c_keeps_what_was_learned(draws_from, when, monkeypatch):
     if when == "after it":
         monkeypatch.setattr(Trainer, "calibrate", interrupt)
+    else:
+        monkeypatch.delattr(Trainer, "calibrate")  # it takes seconds on large data
     with pytest.warns(fr.TrainingWarning, match="interrupted"):
         draws = draws_from(X + 0.1 * NOISE, callback=interrupt if when == "in training" else None)
     np.testing.assert_allclose(draws.mean(axis=1), X[: len(draws)], atol=0.2)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._losses import EnergyScore, RankLoss
 from ..._network import MLP
-from ..._optimize.monitor import interruptible
+from ..._optimize.monitor import Status, interruptible
 from ..encoding import FARTHEST, SAMPLE_ROWS, Encoding, bulk_rows, some_rows
 from ..request import Request, slice_rank_terms
 from ..ridge import fit_ridge
@@ -52,7 +52,8 @@ def fit_conditional(request: Request, x: Any) -> tuple[ConditionalModel, Optimiz
     expand = Expander(features, request.backend, start.net.dtype.name)
     trainer = Trainer(request.backend, start, expand, scaled, targets, recipe, rng)
     ensemble, result = trainer.run(request.callback, request.progress)
-    if start.noise is None and result.nit:  # other noise need not be centred on 0
+    # Other noise need not be centred on 0, and after Ctrl-C the wait would be too long.
+    if start.noise is None and result.nit and result.status != Status.INTERRUPTED:
         with interruptible(result):
             ensemble = trainer.calibrate(ensemble)
     if result.nit > 20 and np.median(result.history[-10:]) > 3 * result.history[0] + 0.1:
