@@ -4,6 +4,7 @@ FLATRANK_FUZZ=20 tries twenty times as many.
 """
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
@@ -197,6 +198,7 @@ def keyed_normals(backend, dtype, seed, shape):
         return kernels.to_host(out).reshape(shape).T
 
 
+@pytest.mark.filterwarnings("ignore:the gradient is zero")  # a random network may be dead
 @examples
 @given(
     net=networks(outputs=1),
