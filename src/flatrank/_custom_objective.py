@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ._backends import select_backend
@@ -12,7 +13,7 @@ from ._backends.base import Backend, Scalar
 from ._base_objective import BaseObjective, Steps, Vector
 from ._gradient_check import read_pair
 from ._network import MLP
-from ._validation import Array, is_device_array
+from ._validation import Array, is_device_array, is_finite
 
 
 class CustomObjective(BaseObjective):
@@ -83,4 +84,7 @@ class CustomObjective(BaseObjective):
     def _apply(self, theta: Array, tape: Array | None) -> tuple[Array, Array]:
         out = self._net._forward(self._kernels, theta, self._inputs, tape)
         given = out if self._on_device else self._kernels.to_host(out)
+        # The function may refuse such outputs. On a device, looking would make Adam wait.
+        if not self._on_device and not is_finite(given, out.dtype):
+            return np.array(np.inf), np.zeros_like(given)
         return read_pair(self._function(given), out.shape, "d_outputs")

@@ -1,7 +1,7 @@
 """The multilayer perceptron: a description of a network, apart from its parameters."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -210,11 +210,12 @@ class MLP:
 def _check_widths(widths: Sequence[int]) -> tuple[int, ...]:
     if isinstance(widths, str) or not isinstance(widths, Iterable):
         raise TypeError(f"widths must be a sequence such as [1, 10, 1], not {widths!r}")
-    sizes = tuple(whole_number("each of widths", width, most=MAX_WIDTH) for width in widths)
+    given = islice(widths, MAX_LAYERS + 2)
+    sizes = tuple(whole_number("each of widths", width, most=MAX_WIDTH) for width in given)
     if not 2 <= len(sizes) <= MAX_LAYERS + 1:
         raise ValueError(
             f"widths must have from 2 (inputs and outputs) to {MAX_LAYERS + 1} entries, "
-            f"not {len(sizes)}"
+            f"not {len(sizes) if len(sizes) < 2 else 'more'}"
         )
     return sizes
 

@@ -133,7 +133,7 @@ def finite_number(name: str, value: object, allowed: str = "a finite number") ->
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be {allowed}, not {value!r}")
-    if not math.isfinite(value):
+    if (isinstance(value, int) and abs(value) > sys.float_info.max) or not math.isfinite(value):
         raise ValueError(f"{name} must be {allowed}, not {value!r}")
     return float(value)
 
