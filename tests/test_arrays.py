@@ -106,7 +106,7 @@ ENTRIES = {
     "fit_forecaster-x": ("x", KNOWN, lambda a: paths(fit_series(x=a))),
     "history": ("history", SERIES, lambda a: paths(forecaster(), a)),
     "forecast-x": ("x", Y, lambda a: paths(forecaster(), x=a)),
-    "forecast-q": ("q", Y, lambda a: [forecaster().forecast(SERIES, 2, 0, x=Y).quantile(a)]),
+    "forecast-q": ("q", Y, lambda a: [forecaster().forecast(SERIES, 0, x=Y, size=2).quantile(a)]),
     "backtest": ("series", SERIES, backtest),
     "backtest-x": ("x", KNOWN, lambda a: backtest(x=a)),
     "sklearn-X": ("X", PAIRS, lambda a: [regressor().fit(a, Y).sample(PAIRS, 2, 0)]),

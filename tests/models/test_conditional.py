@@ -44,9 +44,8 @@ def test_draws_use_x_and_score_nearly_as_well_as_the_truth(law):
 
 
 def test_two_branches_have_few_draws_between_them():
-    assert (
-        np.abs(fitted(two_branches).sample(5000, [1], rng=0)) < 1
-    ).mean() < 0.15  # a normal: 0.38
+    draws = fitted(two_branches).sample(5000, [1], rng=0)
+    assert (np.abs(draws) < 1).mean() < 0.08  # a normal: 0.38
 
 
 def test_several_targets_depend_on_each_other_as_x_says():

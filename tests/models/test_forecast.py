@@ -140,7 +140,7 @@ def test_a_time_index_is_carried_on_and_its_missing_times_are_gaps(frequency, zo
     whole = pd.Series(AR3[:200], index[:200], name="load")
     series = whole.drop(index[[50, 51, 120]])
     forecaster = fr.fit_forecaster(series, 3, lags=4, **QUICK)
-    forecast = forecaster.forecast(series, 50, rng=0)
+    forecast = forecaster.forecast(series, size=50, rng=0)
     assert list(forecast.index) == list(forecast.mean().index) == list(index[200:])
     assert list(forecast.quantile([0.1, 0.9]).columns) == [0.1, 0.9]
     assert forecast.interval()[0].name == "load"
@@ -160,7 +160,7 @@ def test_a_table_is_matched_by_name_saved_and_plotted(tmp_path):
     days = pd.DataFrame({"day": index.day_name()})
     forecaster = fr.fit_forecaster(table, 4, 7, x=days, **QUICK)
     forecaster.save(tmp_path / "model")
-    forecast = forecaster.forecast(table, 20, rng=0, x=days[:4])
+    forecast = forecaster.forecast(table, size=20, rng=0, x=days[:4])
     for copy in (fr.load(tmp_path / "model"), pickle.loads(pickle.dumps(forecaster))):
         assert np.array_equal(copy.sample(20, table.iloc[:, ::-1], 0, x=days[:4]), forecast.paths)
     assert forecast.quantile([0.1, 0.9])[0.9, "b"].between(95, 105).all()
@@ -228,7 +228,7 @@ def test_times_that_do_not_fit_are_refused():
     dates = [day.date() for day in pd.date_range("2020", periods=103, freq="D")]
     series, x = pd.Series(AR3[:100], dates[:100]), pd.Series(NOISE[:103], pd.DatetimeIndex(dates))
     forecaster = fr.fit_forecaster(series, 3, x=x[:100], **QUICK)
-    assert forecaster.forecast(series, 2, x=x[100:]).index.equals(x.index[100:])
+    assert forecaster.forecast(series, size=2, x=x[100:]).index.equals(x.index[100:])
     with pytest.raises(ValueError, match="x must be for the steps from 2020-04-10"):
         forecaster.forecast(series, x=x[:3])
     with pytest.raises(ValueError, match="not spaced as in training"):
@@ -237,4 +237,4 @@ def test_times_that_do_not_fit_are_refused():
         )
     ides = pd.DatetimeIndex([f"{2000 + m // 12}-{m % 12 + 1}-15" for m in range(101)])
     monthly = series.set_axis(ides[:100])
-    assert fr.fit_forecaster(monthly, 1, **QUICK).forecast(monthly, 2).index[0] == ides[100]
+    assert fr.fit_forecaster(monthly, 1, **QUICK).forecast(monthly, size=2).index[0] == ides[100]

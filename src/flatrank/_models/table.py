@@ -157,7 +157,7 @@ def check_aligned(argument: str, y: Any, x: Any) -> None:
     """Rows are paired by position, so pandas objects in different orders are refused."""
     if not (hasattr(y, "iloc") and hasattr(x, "iloc")) or len(y) != len(x):
         return
-    if y.index.equals(x.index) or y.index.inferred_type != x.index.inferred_type:
+    if y.index.dtype.kind != x.index.dtype.kind or y.index.equals(x.index):
         return
     if y.index.isin(x.index).all():
         raise ValueError(

@@ -10,6 +10,7 @@ import shutil
 import struct
 import subprocess
 import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -26,6 +27,7 @@ FLAGS = [
     "-pipe",
     f"-I{HERE}",
 ]
+_building = {}
 
 
 def has_compiler():
@@ -43,8 +45,10 @@ def _folder():
 def _build(text, *flags):
     target = _folder() / hashlib.sha256(repr((text, flags)).encode()).hexdigest()[:20]
     command = ["g++", *FLAGS, "-x", "c++", "-", "-x", "none", *flags, "-o", target]
-    done = subprocess.run(command, input=text, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    with _building.setdefault(target, threading.Lock()):  # else one could load a half-written file
+        if not target.exists():
+            done = subprocess.run(command, input=text, capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr
     return str(target)
 
 

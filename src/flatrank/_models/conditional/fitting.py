@@ -8,23 +8,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..._losses import EnergyScore, RankLoss
-from ..._network import MLP
 from ..._optimize.monitor import Status, interruptible
 from ..encoding import FARTHEST, SAMPLE_ROWS, Encoding, bulk_rows, some_rows
 from ..request import Request, slice_rank_terms
 from ..ridge import fit_ridge
 from ..warp import Floats
-from .ensemble import Ensemble
-from .features import LINEAR_REACH, Expander, Features, fit_features
+from .features import LINEAR_REACH, Expander, fit_features
 from .inputs import describe_inputs
 from .model import ConditionalModel
+from .start import first_members
 from .training import Recipe, Trainer
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
 
-MEMBERS = 5
-WIDTH = 64
 LOSS = EnergyScore() + 0.3 * RankLoss()
 FARTHEST_RESIDUAL = 1e3
 
@@ -46,7 +43,7 @@ def fit_conditional(request: Request, x: Any) -> tuple[ConditionalModel, Optimiz
     encoding, t = request.encode(conditional=True)
     encoding, t = _straighten(encoding, t, request.y, scaled, rng)
     linear, spreads, targets = _fit_linear(scaled, encoding, t, rng)
-    start = earlier._ensemble if earlier else _start(request, features, scaled, len(t))
+    start = earlier._ensemble if earlier else first_members(request, features, scaled, targets)
 
     recipe = replace(recipe, loss=slice_rank_terms(recipe.loss, len(t)))
     expand = Expander(features, request.backend, start.net.dtype.name)
@@ -134,24 +131,3 @@ def _fit_linear(
         (block - line) / spreads[:, None] for block in (latent, limits[:, :1], limits[:, 1:])
     ]
     return linear, spreads, np.vstack(targets).clip(-FARTHEST_RESIDUAL, FARTHEST_RESIDUAL)
-
-
-def _start(request: Request, features: Features, x: Floats, outputs: int) -> Ensemble:
-    """Members that give about standard normal residuals, whatever x is."""
-    rng, width = request.rng, max(WIDTH, 8 * outputs)
-    net = request.net or MLP(
-        [features.width + outputs, width, width, outputs], "silu", dtype="float32"
-    )
-    thetas = np.array([net.init(rng) for _ in range(min(MEMBERS, x.shape[1]))])
-    for theta in thetas if request.net is None else ():
-        (first, first_bias), (second, _), (last, _) = net.unpack(theta)
-        first[features.width :] *= 0.3
-        rows = x[:, rng.integers(x.shape[1], size=width)]  # each unit bends near some row
-        first_bias[:] = -0.5 * (first[: len(x)] * rows).sum(axis=0)
-        last *= 0.1
-        # silu(z) - silu(-z) = z, so a pair of units in each layer passes a noise column through.
-        pairs, both = 2 * outputs, np.kron(np.eye(outputs), [1, -1])
-        first[:, :pairs], first_bias[:pairs], second[:, :pairs] = 0, 0, 0
-        first[features.width : features.width + outputs, :pairs] = both
-        second[:pairs, :pairs], last[:pairs] = both.T @ both, both.T
-    return Ensemble(net, thetas, request.noise)

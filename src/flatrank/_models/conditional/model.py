@@ -113,9 +113,8 @@ class ConditionalModel(Model):
         points: int = GRID_POINTS,
     ) -> Array:
         """summary of each chunk of rows' sorted grid (d, rows, points), in the user's form."""
-        out = np.empty(
-            (x.shape[1], *shape, self._layout.dimensions)
-        )  # first, in case it cannot fit
+        # Allocated first, in case it cannot fit.
+        out = np.empty((x.shape[1], *shape, self._layout.dimensions))
         columns = np.moveaxis(out, -1, 0)
         for rows in self._chunks(x, max(points, math.prod(shape))):
             grid = self._decode(CPU, x[:, rows], lambda f: self._ensemble.spread(CPU, f, points))

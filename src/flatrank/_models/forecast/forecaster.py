@@ -92,24 +92,22 @@ class Forecaster:
 
         `x` has the known inputs for the steps ahead, if the fit had any.
         """
-        forecast = self.forecast(history, size, rng, x=x, backend=backend, threads=threads)
+        forecast = self.forecast(history, rng, x=x, size=size, backend=backend, threads=threads)
         return deliver(CPU, forecast.paths, history)
 
     def forecast(
         self,
         history: Any,
-        size: int = 1000,
         rng: Seed = None,
         *,
         x: Any = None,
+        size: int = 1000,
         backend: str | None = None,
         threads: int | None = None,
     ) -> Forecast:
         """As `sample`, with the paths' times, their summaries and a fan chart."""
-        size, kernels = (
-            whole_number("size", size, 1, MAX_SIZE),
-            select_backend(backend, threads, history),
-        )
+        size = whole_number("size", size, 1, MAX_SIZE)
+        kernels = select_backend(backend, threads, history)
         past, known = self._read("history", history), np.empty((0, self.horizon))
         if self._needs_x(x):
             assert self._inputs is not None
