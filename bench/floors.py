@@ -44,7 +44,8 @@ def main():
         "case", "floor, ms", "one thread, ms", "two threads' speed-up", "float64", "RankLoss"
     )
     for name, case in (CASES | MORE_CASES).items():
-        times = median_seconds({key: prepare(case, *kind) for key, kind in VARIANTS.items()})
+        calls = {key: prepare(case, *kind) for key, kind in VARIANTS.items()}
+        times = median_seconds(calls, rounds=15, seconds=0.1)
         plain = times["plain"]
         ratios = (plain / times["two threads"], times["float64"] / plain, times["rank"] / plain)
         milliseconds = (f"{1e3 * time:.3g}" for time in (multiply_adds(case) / rate, plain))

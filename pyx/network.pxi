@@ -129,7 +129,6 @@ cdef void forward_block(const void* data, Py_ssize_t block, vec* scratch) noexce
 
 cdef void backward_block(const void* data, Py_ssize_t block, vec* scratch) noexcept nogil:
     cdef const NetworkJob* job = <const NetworkJob*>data
-    block = job.blocks - 1 - block  # the end of the tape is likeliest to be in cache still
     cdef vec* record = scratch
     cdef vec* sums = scratch + job.record_vectors
     cdef double* gradient = job.partials + block * padded(job.n_params)
@@ -151,6 +150,11 @@ cdef void backward_block(const void* data, Py_ssize_t block, vec* scratch) noexc
             drain_dense_gradient(sums + layer.sums, gradient + layer.weights,
                                  layer.n_in, layer.n_out)
         first += TILES_PER_DRAIN
+
+
+cdef inline bint is_long(const NetworkJob* job) noexcept nogil:
+    """Whether a pass takes about a millisecond or more."""
+    return job.tiles * job.n_params > 2**19
 
 
 cdef class Network:
@@ -217,7 +221,7 @@ cdef class Network:
         cdef Py_ssize_t cost = job.n_params + job.record_vectors
         job.blocks = count_blocks(
             job.tiles, max(ceil_divide(4096, cost), min(16, ceil_divide(2**20, cost))))
-        run_blocks(forward_block, &job, job.blocks, job.record_vectors, team)
+        run_blocks(forward_block, &job, job.blocks, job.record_vectors, team, is_long(&job))
 
     cpdef pull_back(self, cnp.ndarray theta, cnp.ndarray inputs, cnp.ndarray d_out,
                     cnp.ndarray d_inputs, cnp.ndarray tape, team):
@@ -238,5 +242,5 @@ cdef class Network:
         job.partials = <double*>cnp.PyArray_DATA(partials)
         run_blocks(backward_block, &job, job.blocks,
                    job.record_vectors + job.sum_vectors
-                   + (2 * job.widest + TILE_ROWS) * TILE_VECTORS, team)
+                   + (2 * job.widest + TILE_ROWS) * TILE_VECTORS, team, is_long(&job))
         return add_partials(job.partials, 1, job.blocks, job.n_params)[0]

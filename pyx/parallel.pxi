@@ -52,10 +52,12 @@ cdef double serial_seconds(const double* seconds, Py_ssize_t blocks) noexcept no
 
 
 cdef int run_blocks(Worker worker, const void* job, Py_ssize_t blocks,
-                    Py_ssize_t scratch_vectors, team) except -1:
+                    Py_ssize_t scratch_vectors, team, bint is_long=False) except -1:
     """Calls worker on every block without the GIL, with uninitialised scratch for each thread.
 
-    team is a flatrank._backends.cpu.threads.Team.
+    team is a flatrank._backends.cpu.threads.Team. In a short loop each thread takes the same
+    blocks every time, so that it finds their data in its own cache. In a long one it matters more
+    that no thread waits for a slower one.
     """
     cdef Py_ssize_t block, threads = 1 if blocks == 1 else min(team.size(), blocks)
     cdef Py_ssize_t stride = round_up(scratch_vectors + 8, 4)  # no two threads share a cache line
@@ -71,8 +73,12 @@ cdef int run_blocks(Worker worker, const void* job, Py_ssize_t blocks,
     cdef double elapsed
     with nogil:
         elapsed = -clock()
-        for block in prange(blocks, schedule="dynamic", num_threads=threads):
-            seconds[block] = timed_block(worker, job, block, scratch + threadid() * stride)
+        if is_long:
+            for block in prange(blocks, schedule="dynamic", num_threads=threads):
+                seconds[block] = timed_block(worker, job, block, scratch + threadid() * stride)
+        else:
+            for block in prange(blocks, schedule="static", num_threads=threads):
+                seconds[block] = timed_block(worker, job, block, scratch + threadid() * stride)
         elapsed += clock()
     team.record(serial_seconds(seconds, blocks) - elapsed)
     return 0
