@@ -98,7 +98,7 @@ def binomial_counts(cnp.ndarray ranks not None, Py_ssize_t k, team):
     cdef cnp.ndarray partials = new_matrix(slices * job.blocks, padded(k + 1), FLOAT64)
     job.partials = <double*>cnp.PyArray_DATA(partials)
     run_blocks(binomial_block, &job, slices * job.blocks, (1 + GROUP) * (k + 1), team)
-    return add_partials(job.partials, slices, job.blocks, k + 1)
+    return add_partials(job.partials, slices, job.blocks, k + 1, team)
 
 
 def binomial_pull_back(cnp.ndarray ranks not None, cnp.ndarray d_counts not None, team):

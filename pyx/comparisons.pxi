@@ -138,7 +138,7 @@ cdef class Comparisons:
         job.partials = <double*>cnp.PyArray_DATA(partials)
         run_blocks(count_block, &job, job.slices * job.blocks,
                    bins + odds_vectors(job.draws) + job.count_scratch, team)
-        return add_partials(job.partials, job.slices, job.blocks, bins)
+        return add_partials(job.partials, job.slices, job.blocks, bins, team)
 
     cpdef cnp.ndarray pull_back(self, cnp.ndarray samples, cnp.ndarray d_counts, team):
         cdef ComparisonJob job = self.blank

@@ -110,7 +110,7 @@ def energy_total(cnp.ndarray samples not None, cnp.ndarray y, Py_ssize_t dimensi
     cdef cnp.ndarray partials = new_matrix(job.slices * job.blocks, padded(1), FLOAT64)
     job.partials = <double*>cnp.PyArray_DATA(partials)
     run_blocks(energy_block, &job, job.slices * job.blocks, (job.draws + 1) * dimensions, team)
-    return add_partials(job.partials, 1, job.slices * job.blocks, 1)[0]
+    return add_partials(job.partials, 1, job.slices * job.blocks, 1, team)[0]
 
 
 def energy_pull_back(cnp.ndarray samples not None, cnp.ndarray y, Py_ssize_t dimensions,

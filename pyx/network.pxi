@@ -243,4 +243,4 @@ cdef class Network:
         run_blocks(backward_block, &job, job.blocks,
                    job.record_vectors + job.sum_vectors
                    + (2 * job.widest + TILE_ROWS) * TILE_VECTORS, team, is_long(&job))
-        return add_partials(job.partials, 1, job.blocks, job.n_params)[0]
+        return add_partials(job.partials, 1, job.blocks, job.n_params, team)[0]

@@ -89,26 +89,36 @@ cdef inline Py_ssize_t padded(Py_ssize_t size) noexcept nogil:
     return size + 8
 
 
-cdef void add_rows(const double* partials, Py_ssize_t groups, Py_ssize_t blocks, Py_ssize_t size,
-                   double* totals) noexcept nogil:
-    cdef Py_ssize_t _group, _block, j
-    memset(totals, 0, groups * size * sizeof(double))
-    for _group in range(groups):
-        for _block in range(blocks):
-            for j in range(size):
+cdef struct SumJob:
+    const double* partials
+    double* totals
+    Py_ssize_t groups, blocks, size, parts  # parts of the columns
+
+
+cdef void add_columns(const void* data, Py_ssize_t part, vec* _scratch) noexcept nogil:
+    cdef const SumJob* job = <const SumJob*>data
+    cdef Py_ssize_t _group, _block, j, first = block_start(part, job.parts, job.size)
+    cdef Py_ssize_t count = block_start(part + 1, job.parts, job.size) - first
+    cdef const double* partials = job.partials + first
+    cdef double* totals = job.totals + first
+    for _group in range(job.groups):
+        memset(totals, 0, count * sizeof(double))
+        for _block in range(job.blocks):
+            for j in range(count):
                 totals[j] += partials[j]
-            partials += padded(size)
-        totals += size
+            partials += padded(job.size)
+        totals += job.size
 
 
 cdef cnp.ndarray add_partials(const double* partials, Py_ssize_t groups, Py_ssize_t blocks,
-                              Py_ssize_t size):
+                              Py_ssize_t size, team):
     """totals[g, j] = sum_b partials[g, b, j], in the order of b."""
     cdef cnp.ndarray result = new_matrix(groups, size, FLOAT64)
-    cdef double* totals = <double*>cnp.PyArray_DATA(result)
-    if groups * blocks * size < 2**14:  # less work than getting the GIL back may be
-        add_rows(partials, groups, blocks, size, totals)
+    cdef SumJob job = SumJob(partials, <double*>cnp.PyArray_DATA(result), groups, blocks, size,
+                             count_blocks(size, 2048))
+    if groups * blocks * size < 2**12:  # less work than getting the GIL back may be
+        job.parts = 1
+        add_columns(&job, 0, NULL)
     else:
-        with nogil:
-            add_rows(partials, groups, blocks, size, totals)
+        run_blocks(add_columns, &job, job.parts, 0, team)
     return result
