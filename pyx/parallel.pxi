@@ -115,9 +115,8 @@ cdef cnp.ndarray add_partials(const double* partials, Py_ssize_t groups, Py_ssiz
     """totals[g, j] = sum_b partials[g, b, j], in the order of b."""
     cdef cnp.ndarray result = new_matrix(groups, size, FLOAT64)
     cdef SumJob job = SumJob(partials, <double*>cnp.PyArray_DATA(result), groups, blocks, size,
-                             count_blocks(size, 2048))
+                             count_blocks(size, ceil_divide(2**16, groups * blocks)))
     if groups * blocks * size < 2**12:  # less work than getting the GIL back may be
-        job.parts = 1
         add_columns(&job, 0, NULL)
     else:
         run_blocks(add_columns, &job, job.parts, 0, team)

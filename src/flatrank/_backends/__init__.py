@@ -15,7 +15,11 @@ def select_backend(name: str | None, threads: int | None, *arrays: object) -> Ba
     if threads is not None:
         threads = whole_number("threads", threads, most=MAX_THREADS)
     on_device = list(filter(is_device_array, arrays))
-    if not on_device if name is None else one_of("backend", name, ("cpu", "cuda")) == "cpu":
+    if name is None:
+        name = "cuda" if on_device else "cpu"
+    else:
+        one_of("backend", name, ("cpu", "cuda"))
+    if name == "cpu":
         return _cpu_backend(threads)
     from .cuda import CudaBackend
 
