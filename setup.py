@@ -33,8 +33,8 @@ def kernels(instruction_set: str, dtype: str) -> Extension:
     return Extension(
         f"{PACKAGE}.{instruction_set}_{dtype}",
         ["pyx/kernels.pyx"],
-        include_dirs=["pyx", np.get_include()],
-        depends=sorted(str(path) for path in Path("pyx").iterdir()),
+        include_dirs=["pyx/core", np.get_include()],
+        depends=sorted(str(path) for path in Path("pyx").rglob("*.*")),
         define_macros=[
             ("REAL_BYTES", str(DTYPE_BYTES[dtype])),
             ("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION"),
@@ -53,7 +53,7 @@ class BuildKernels(build_ext):
             [translated] = cythonize(
                 copy(extension),
                 build_dir=str(Path(self.build_temp, extension.name)),
-                include_path=["pyx"],
+                include_path=["pyx", "pyx/core"],
                 compiler_directives=DIRECTIVES,
                 force=self.force,
             )

@@ -11,20 +11,24 @@ from simd cimport *  # no-cython-lint
 
 cnp.import_array()
 
-include "arrays.pxi"
-include "transpose.pxi"
-include "parallel.pxi"
-include "vector_math.pxi"
-include "noise.pxi"
-include "dense.pxi"
-include "activations.pxi"
-include "network.pxi"
-include "comparisons.pxi"
-include "bump_loss.pxi"
-include "rank_loss.pxi"
-include "soft_rank.pxi"
-include "binomial.pxi"
-include "energy_score.pxi"
-include "flatness.pxi"
-include "fused.pxi"
-include "adam.pxi"
+# Each part names those that it needs, which come before it.
+include "core/arrays.pxi"
+include "core/transpose.pxi"
+include "core/parallel.pxi"
+include "core/vector_math.pxi"
+include "core/noise.pxi"
+
+include "network/dense.pxi"
+include "network/activations.pxi"
+include "network/network.pxi"
+
+include "losses/comparisons.pxi"
+include "losses/bump_loss.pxi"
+include "losses/rank_loss.pxi"
+include "losses/soft_rank.pxi"
+include "losses/binomial.pxi"
+include "losses/energy_score.pxi"
+include "losses/flatness.pxi"
+
+include "optimize/fused.pxi"
+include "optimize/adam.pxi"

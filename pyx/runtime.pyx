@@ -15,11 +15,15 @@ cdef extern from *:
     #else
     #define OPENMP_VERSION 0
     #define omp_get_max_threads() 1
+    #define omp_get_num_places() 0
+    #define omp_get_place_num_procs(place) 0
     #endif
     """
     bint HAS_AVX2, HAS_AVX512
     int OPENMP_VERSION
     int omp_get_max_threads()
+    int omp_get_num_places()
+    int omp_get_place_num_procs(int place)
 
 
 def instruction_sets():
@@ -34,3 +38,8 @@ def openmp_version():
 
 def openmp_threads():
     return omp_get_max_threads()
+
+
+def bound_cpus():
+    """The CPUs to which OMP_PLACES, GOMP_CPU_AFFINITY and the like bind the threads, or 0."""
+    return sum([omp_get_place_num_procs(place) for place in range(omp_get_num_places())])

@@ -7,7 +7,7 @@ from emulator import machine, stand_in
 from flatrank import BackendUnavailableError
 from flatrank._backends import cpu
 from flatrank._backends.cpu import runtime
-from flatrank._cupy import load_cupy
+from flatrank._core.cupy import load_cupy
 
 settings.register_profile(
     "seeded",
@@ -37,7 +37,7 @@ def emulated_cupy(monkeypatch):
     """The emulator's stand-in, which flatrank takes for CuPy for the length of the test."""
     if not machine.has_compiler():
         pytest.skip("the CUDA emulator needs g++ on Linux")
-    monkeypatch.setattr("flatrank._cupy._import_cupy", lambda: stand_in)
+    monkeypatch.setattr("flatrank._core.cupy._import_cupy", lambda: stand_in)
     return stand_in
 
 

@@ -99,11 +99,15 @@ def flatness(counts):
     return (gaps**2).sum(), jacobian @ (2 * gaps)
 
 
-def bump_loss(samples, y, sharpness=10, width=0.1):
+def column(weights):
+    return np.reshape(weights, (-1, 1))
+
+
+def bump_loss(samples, y, sharpness=10, width=0.1, weights=1):
     """The value, the gradient in the samples, and the counts."""
     logits = sharpness * (np.asarray(y, float)[:, None] - samples)
     distances = (expit(logits).sum(1)[:, None] - np.arange(samples.shape[1] + 1)) / width
-    bumps = np.exp(-0.5 * distances**2)
+    bumps = column(weights) * np.exp(-0.5 * distances**2)
     value, d_counts = flatness(bumps.sum(0))
     d_rank = (-bumps * distances / width) @ d_counts
     return value, -sharpness * d_rank[:, None] * expit(logits) * expit(-logits), bumps.sum(0)
@@ -116,13 +120,13 @@ def poisson_binomial(p):
     return np.fft.fft(np.prod(1 + p[:, :, None] * (roots - 1), axis=1)).real / bins
 
 
-def rank_loss(samples, y, temperature, noise=0.0):
+def rank_loss(samples, y, temperature, noise=0.0, weights=1, score=flatness):
     logits = ((np.asarray(y, float) + temperature * noise)[:, None] - samples) / temperature
     p = expit(logits)
-    counts = poisson_binomial(p).sum(0)
-    value, d_counts = flatness(counts)
+    counts = (column(weights) * poisson_binomial(p)).sum(0)
+    value, d_counts = score(counts)
     others = [poisson_binomial(np.delete(p, k, axis=1)) for k in range(p.shape[1])]
-    d_p = np.stack([law @ np.diff(d_counts) for law in others], axis=1)
+    d_p = column(weights) * np.stack([law @ np.diff(d_counts) for law in others], axis=1)
     return value, -d_p * p * expit(-logits) / temperature, counts
 
 
@@ -160,19 +164,20 @@ def soft_rank(values, reference, temperature):
     )
 
 
-def pooled_loss(samples, y, k, temperature, noise=0.0, dual=False):
+def pooled_loss(samples, y, k, temperature, noise=0.0, dual=False, weights=1):
     values, pool = (samples, y) if dual else (y, samples)
     ranks, slopes = soft_rank(np.asarray(values, float) + temperature * noise, pool, temperature)
     ranks, bins = np.where(ranks < 1e-200, 0, ranks)[:, None], np.arange(k + 1)
-    counts = stats.binom.pmf(bins, k, ranks).sum(0)
+    counts = (column(weights) * stats.binom.pmf(bins, k, ranks)).sum(0)
     value, d_counts = flatness(counts)
     fewer = stats.binom(k - 1, ranks)
-    d_ranks = k * (fewer.pmf(bins - 1) - fewer.pmf(bins)) @ d_counts
+    d_ranks = k * column(weights) * (fewer.pmf(bins - 1) - fewer.pmf(bins)) @ d_counts
     return value, d_ranks * slopes.sum(1) if dual else -d_ranks @ slopes, counts
 
 
-def energy_score(samples, y):
+def energy_score(samples, y, weights=1):
     n, draws = samples.shape[:2]
+    shares = np.reshape(weights / np.mean(weights), (-1, 1, 1))
     points = np.asarray(samples, float).reshape(n, draws, -1)
 
     def lengths_and_units(vectors):
@@ -181,8 +186,8 @@ def energy_score(samples, y):
 
     errors, toward = lengths_and_units(points - np.reshape(y, (n, 1, -1)))
     spreads, apart = lengths_and_units(points[:, :, None] - points[:, None])
-    value = errors.mean() - spreads.sum() / (2 * n * draws * (draws - 1))
-    gradient = (toward - apart.sum(2) / (draws - 1)) / (n * draws)
+    value = (shares * errors).mean() - (shares * spreads.sum(2)).mean() / (2 * (draws - 1))
+    gradient = shares * (toward - apart.sum(2) / (draws - 1)) / (n * draws)
     return value, gradient.reshape(samples.shape)
 
 

@@ -38,6 +38,26 @@ def random_theta(net, rng):
     return (net.init(rng) + 0.1 * rng.standard_normal(net.n_params)).astype(net.dtype)
 
 
+def as_custom(net):
+    """The network as a user would wrap it."""
+
+    def function(theta, inputs):
+        out, pullback = net.vjp(theta, inputs)
+        return out, lambda d_out: pullback(d_out)[0]
+
+    return fr.CustomGenerator(function, net.n_params, net.widths[0], net.widths[-1])
+
+
+def lognormal(theta, z):
+    out = np.exp(theta[0] + theta[1] * z)
+    return out, lambda d_out: [(d_out * out).sum(), (d_out * out * z).sum()]
+
+
+def mean_gap(samples, y):
+    gap = samples.mean() - y.mean()
+    return gap**2, 0 * samples + 2 * gap / samples.size
+
+
 def assert_same_bits(found, expected):
     for one, other in zip(found, expected, strict=True):
         np.testing.assert_array_equal(one, other, strict=True)

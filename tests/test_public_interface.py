@@ -8,8 +8,11 @@ from pathlib import Path
 import pytest
 
 import flatrank as fr
+from flatrank._models.conditional.model import ConditionalModel
 from flatrank._models.diagnostics import RankCheck
 from flatrank._models.forecast.results import Backtest, Forecast
+from flatrank._models.generator_model import GeneratorModel
+from flatrank._models.unconditional.model import UnconditionalModel
 
 TESTS = Path(__file__).parent
 MADE_BY_FUNCTIONS = (fr.Model, fr.Forecaster, RankCheck, Forecast, Backtest, Exception)
@@ -39,7 +42,14 @@ def interface(module):
     """{name: arguments}, with keyword-only ones starred."""
     named = {name: getattr(module, name) for name in module.__all__}
     if module is fr:
-        kinds = (*fr.Model.__subclasses__(), RankCheck, Forecast, Backtest)
+        kinds = (
+            UnconditionalModel,
+            ConditionalModel,
+            GeneratorModel,
+            RankCheck,
+            Forecast,
+            Backtest,
+        )
         named |= {kind.__name__: kind for kind in kinds}
     found = {}
     for name, thing in named.items():
@@ -69,7 +79,7 @@ def test_released_names_and_arguments_are_kept(module):
 
 def test_the_api_page_names_all_that_is_public(module):
     words = set(re.findall(r"\w+", (TESTS.parent / "docs" / "api.md").read_text()))
-    unnamed = {"__call__", "ConditionalModel", "UnconditionalModel"}
+    unnamed = {"__call__", "ConditionalModel", "GeneratorModel", "UnconditionalModel"}
     unnamed |= {"RankCheck", "Forecast", "Backtest"}
     for name, given in interface(module).items():
         names = {*name.split("."), *(one.strip("*").partition("=")[0] for one in given)}

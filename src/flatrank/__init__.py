@@ -1,19 +1,19 @@
 """Learn to sample from a distribution, given only data."""
 
-from ._config import __version__, show_config
-from ._custom_objective import CustomObjective
-from ._errors import BackendUnavailableError, TrainingWarning
-from ._gradient_check import check_gradient
-from ._losses import BumpLoss, EnergyScore, PooledRankLoss, RankLoss, Sliced, soft_rank
-from ._models import Forecaster, Model, fit, fit_forecaster, load
-from ._network import MLP
-from ._objective import Objective
+from ._backends import __version__, show_config
+from ._core import BackendUnavailableError, TrainingWarning
+from ._engine import MLP, CustomGenerator, CustomObjective, Objective, check_gradient
+from ._losses import BumpLoss, CustomLoss, EnergyScore, PooledRankLoss, RankLoss, Sliced, soft_rank
+from ._models import Forecaster, Model, fit, fit_forecaster, to_model
 from ._optimize import minimize
+from ._storage import load
 
 __all__ = [
     "MLP",
     "BackendUnavailableError",
     "BumpLoss",
+    "CustomGenerator",
+    "CustomLoss",
     "CustomObjective",
     "EnergyScore",
     "Forecaster",
@@ -31,4 +31,5 @@ __all__ = [
     "minimize",
     "show_config",
     "soft_rank",
+    "to_model",
 ]

@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 
 from ._backends import select_backend
-from ._cupy import load_cupy
-from ._losses import Loss
-from ._losses.base import DirectCall
-from ._network import MLP
-from ._validation import Array, finite_array, to_numpy, whole_number
+from ._core import Array, column_array, finite_array, load_cupy, real_array, to_numpy, whole_number
+from ._engine import MLP, as_generator, network_vjp, read_inputs, read_theta
+from ._losses import Loss, check_samples, criterion_of
 
 try:
     import jax
@@ -35,8 +33,10 @@ def wrap(obj: Loss | MLP, *, threads: int | None = None) -> Callable[..., jax.Ar
     """
     select_backend("cpu", threads)  # refuses bad threads now, not at the first call
     if isinstance(obj, MLP):
+        as_generator(obj)  # refuses a subclass whose own methods would be ignored
         return _wrap_network(obj, threads)
     if isinstance(obj, Loss):
+        criterion_of(obj)
         return _wrap_loss(obj, threads)
     raise TypeError(f"wrap takes a flatrank loss or MLP, not {obj!r}")
 
@@ -60,7 +60,7 @@ def _wrap_loss(loss: Loss, threads: int | None) -> Callable[..., jax.Array]:
         draws = samples.value
         results = [((), draws.dtype), (draws.shape, draws.dtype)]
         total, gradient = value_and_grad(results, draws, y.value, seed.value)
-        return total, gradient
+        return total, _sharded_like(draws, gradient)
 
     def backward(gradient: jax.Array, d_value: Any) -> tuple[jax.Array | None, ...]:
         unused = isinstance(d_value, jax.custom_derivatives.SymbolicZero)
@@ -70,7 +70,10 @@ def _wrap_loss(loss: Loss, threads: int | None) -> Callable[..., jax.Array]:
 
     @jax.jit
     def compiled(samples: jax.Array, y: jax.Array, seed: jax.Array) -> jax.Array:
-        DirectCall(loss, select_backend("cpu", threads), _blank(samples), _blank(y), 0)
+        real_array("samples", _blank(samples))
+        check_samples(
+            criterion_of(loss), samples.shape, column_array("y", _blank(y)), weighted=False
+        )
         return differentiable(samples, y, seed)
 
     def function(samples: Any, y: Any, seed: Any = 0) -> jax.Array:
@@ -90,7 +93,8 @@ def _wrap_network(net: MLP, threads: int | None) -> Callable[..., jax.Array]:
 
     @_callback
     def pull_back(theta: Array, inputs: Array, d_out: Array) -> Sequence[Array]:
-        return net.vjp(theta, inputs, threads=threads)[1](d_out)  # JAX cannot hold the tape
+        # The network runs again, since JAX cannot hold the tape.
+        return network_vjp(net, theta, inputs, None, threads, refuse_overflow=False)[1](d_out)
 
     @jax.custom_vjp
     def differentiable(theta: jax.Array, inputs: jax.Array) -> jax.Array:
@@ -98,14 +102,15 @@ def _wrap_network(net: MLP, threads: int | None) -> Callable[..., jax.Array]:
         return run([((len(inputs), net.widths[-1]), dtype)], theta, inputs)[0]
 
     def backward(given: tuple[jax.Array, jax.Array], d_out: jax.Array) -> tuple[jax.Array, ...]:
-        return tuple(pull_back([(array.shape, array.dtype) for array in given], *given, d_out))
+        gradients = pull_back([(array.shape, array.dtype) for array in given], *given, d_out)
+        return tuple(map(_sharded_like, given, gradients))
 
     differentiable.defvjp(lambda *given: (differentiable(*given), given), backward)
 
     @jax.jit
     def compiled(theta: jax.Array, inputs: jax.Array) -> jax.Array:
-        net._check_theta(_blank(theta))
-        net._check_inputs(_blank(inputs))
+        read_theta(net, _blank(theta))
+        read_inputs(_blank(inputs), net.widths[0], net.dtype)
         return differentiable(theta, inputs)
 
     def function(theta: Any, inputs: Any) -> jax.Array:
@@ -124,6 +129,19 @@ def _floating(name: str, value: Any) -> jax.Array:
     if not jnp.issubdtype(array.dtype, jnp.floating):
         return array.astype(float)
     return array.astype(jnp.promote_types(array.dtype, jnp.float32))
+
+
+def _sharded_like(given: jax.Array, gradient: jax.Array) -> jax.Array:
+    """The kernels see whole arrays, and a gradient must have its argument's type."""
+    sharding = jax.typeof(given).sharding
+    return jax.sharding.reshard(gradient, sharding) if sharding.mesh.explicit_axes else gradient  # type: ignore[no-untyped-call]
+
+
+def _no_second_derivative(*_: object) -> Any:
+    raise TypeError(
+        "flatrank's kernels have no second derivative and no forward mode; "
+        "use jax.grad or jax.vjp, once"
+    )
 
 
 def _blank(array: jax.Array) -> Array:
@@ -149,7 +167,9 @@ def _callback(function: Callable[..., Sequence[Array]]) -> Callable[..., list[ja
 
     def call(results: Sequence[tuple[Any, Any]], *arrays: jax.Array) -> list[jax.Array]:
         types = [jax.ShapeDtypeStruct(*result) for result in results]  # type: ignore[no-untyped-call]
-        return buffer_callback(on_buffers, types, vmap_method="sequential")(*arrays)
+        kernels = jax.custom_jvp(buffer_callback(on_buffers, types, vmap_method="sequential"))
+        kernels.defjvp(_no_second_derivative)
+        return kernels(*arrays)
 
     return call
 

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
+from ._core import Array, Seed, real_array
 from ._losses import EnergyScore
-from ._models import fit
-from ._validation import Array, Seed, real_array
+from ._models import fit, read_observed
 
 try:
     from sklearn.base import BaseEstimator, RegressorMixin
@@ -103,7 +103,7 @@ def crps_scorer(estimator: Any, X: ArrayLike, y: ArrayLike) -> float:
             estimator = estimator.best_estimator_
         else:
             raise TypeError(f"crps_scorer needs a RankRegressor, not {type(estimator).__name__}")
-    draws, observed = estimator.sample(X, SCORED_DRAWS, 0), estimator.model_._layout.read("y", y)
+    draws, observed = estimator.sample(X, SCORED_DRAWS, 0), read_observed(estimator.model_, y)
     if observed.shape[1] != len(draws):
         raise ValueError(f"X has {len(draws)} rows, but y has {observed.shape[1]}")
     return -float(EnergyScore()(draws, observed.T))

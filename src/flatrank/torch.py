@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from ._backends import select_backend
-from ._cupy import load_cupy
-from ._losses import Loss
-from ._network import MLP
-from ._validation import Array, real_array, to_numpy, whole_number
+from ._core import Array, load_cupy, real_array, to_numpy, whole_number
+from ._engine import MLP, as_generator, network_vjp
+from ._losses import Loss, criterion_of
 
 try:
     import torch
-    from torch.autograd.function import once_differentiable
+    from torch.autograd.forward_ad import unpack_dual
 except ImportError as error:
     raise ImportError("flatrank.torch needs PyTorch: install flatrank's `torch` extra") from error
 
@@ -26,10 +25,12 @@ def wrap(obj: Loss | MLP, *, threads: int | None = None) -> Callable[..., torch.
     """A loss as `f(samples, y, seed=0)`, or a network as `f(theta, inputs)`.
 
     Tensors are shared, not copied, and those on a GPU go to the CUDA backend. A loss is
-    differentiable in the samples and a network in both arguments, once.
+    differentiable in the samples and a network in both arguments, once and in reverse mode. Second
+    derivatives, forward mode, `torch.func` and `torch.jit.trace` raise a `RuntimeError`.
     """
     select_backend("cpu", threads)  # refuses bad threads now, not at the first call
     if isinstance(obj, MLP):
+        as_generator(obj)  # refuses a subclass whose own methods would be ignored
 
         def network(theta: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
             theta, inputs = _on_one_device(theta=theta, inputs=inputs)
@@ -40,6 +41,7 @@ def wrap(obj: Loss | MLP, *, threads: int | None = None) -> Callable[..., torch.
         return network
     if not isinstance(obj, Loss):
         raise TypeError(f"wrap takes a flatrank loss or MLP, not {obj!r}")
+    criterion_of(obj)
 
     def loss(samples: torch.Tensor, y: torch.Tensor, seed: int = 0) -> torch.Tensor:
         samples, y = _on_one_device(samples=samples, y=y)
@@ -60,12 +62,18 @@ class _Loss(torch.autograd.Function):
     ) -> torch.Tensor:
         value, gradient = loss.value_and_grad(_array(samples), _array(y), seed, threads=threads)
         ctx.save_for_backward(_tensor(gradient))
+        ctx.sources = (samples,)
         return _scalar(value, samples)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, d_value: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        return d_value * ctx.saved_tensors[0], None, None, None, None
+        return (
+            d_value * _last_derivative(ctx.saved_tensors[0], *ctx.sources),
+            None,
+            None,
+            None,
+            None,
+        )
 
 
 class _Network(torch.autograd.Function):
@@ -73,13 +81,51 @@ class _Network(torch.autograd.Function):
     def forward(
         ctx: Any, theta: torch.Tensor, inputs: torch.Tensor, net: MLP, threads: int | None
     ) -> torch.Tensor:
-        out, ctx.pullback = net.vjp(_array(theta), _array(inputs), threads=threads)
+        arrays, ctx.sources = (_array(theta), _array(inputs)), (theta, inputs)
+        out, ctx.pullback = network_vjp(net, *arrays, None, threads, refuse_overflow=False)
         return _tensor(out)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        return *map(_tensor, ctx.pullback(_array(d_out))), None, None
+        _refuse_transforms(d_out)
+        gradients = map(_tensor, ctx.pullback(_array(d_out)))
+        return *(_last_derivative(one, d_out, *ctx.sources) for one in gradients), None, None
+
+
+class _LastDerivative(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, gradient: torch.Tensor, *sources: torch.Tensor) -> torch.Tensor:
+        return gradient.clone()
+
+    @staticmethod
+    def backward(ctx: Any, d_gradient: torch.Tensor) -> None:
+        raise RuntimeError(
+            "flatrank's kernels have no second derivative, so PyTorch cannot differentiate twice "
+            "through them, as a gradient penalty does; write that part in PyTorch itself"
+        )
+
+
+def _last_derivative(gradient: torch.Tensor, *sources: torch.Tensor) -> torch.Tensor:
+    """Under `create_graph`, ties a gradient to what it depends on. Else it would be a constant."""
+    if not torch.is_grad_enabled():
+        return gradient
+    return _LastDerivative.apply(gradient, *sources)  # type: ignore[no-untyped-call]
+
+
+def _refuse_transforms(tensor: torch.Tensor) -> None:
+    """These cannot see into the kernels, and would take their result for a constant."""
+    if torch.jit.is_tracing():  # type: ignore[attr-defined,no-untyped-call]
+        transform = "torch.jit.trace"
+    elif torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        transform = "torch.func"
+    elif unpack_dual(tensor).tangent is not None:  # type: ignore[no-untyped-call]
+        transform = "forward-mode differentiation"
+    else:
+        return
+    raise RuntimeError(
+        f"flatrank's kernels do not work under {transform}; "
+        "call them eagerly, and use backward() or torch.autograd.grad"
+    )
 
 
 def _needs_gradient(*tensors: torch.Tensor) -> bool:
@@ -94,6 +140,7 @@ def _on_one_device(**arguments: Any) -> list[torch.Tensor]:
         found = " and ".join(f"{name} on {tensor.device}" for name, tensor in tensors.items())
         raise ValueError(f"the tensors must share the CPU or one CUDA device; found {found}")
     for name, tensor in tensors.items():
+        _refuse_transforms(tensor)
         if tensor.is_complex() or tensor.layout != torch.strided:
             found = "complex numbers" if tensor.is_complex() else str(tensor.layout)
             raise TypeError(f"{name} must be a dense tensor of real numbers, not {found}")

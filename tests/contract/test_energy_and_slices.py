@@ -80,13 +80,13 @@ SUMS = [
 @pytest.mark.parametrize("loss", SUMS, ids=range(len(SUMS)))
 def test_objective_in_two_dimensions_matches_the_loss_and_finite_differences(backend, loss):
     rng, net = np.random.default_rng(0), fr.MLP([2, 3, 2])
-    noise = rng.standard_normal((6, 2) if loss._is_pooled else (11, 4, 2))
+    noise = rng.standard_normal((6, 2) if loss._criterion().traits.pooled else (11, 4, 2))
     y, theta = rng.standard_normal((11, 2)), net.init(0)
     objective = fr.Objective(net, y, loss, noise=noise, rng=1, backend=backend)
     value, gradient = objective(theta)
     samples = net(theta, noise.reshape(-1, 2)).reshape(noise.shape)
     assert value == pytest.approx(objective.scale * loss(samples, y, 1), rel=1e-10)
-    assert objective.scale == (10 if loss._is_pooled else 1)
+    assert objective.scale == (10 if loss._criterion().traits.pooled else 1)
     assert relative_error(gradient, finite_differences(objective.value, theta)) < 1e-6
 
 

@@ -5,7 +5,7 @@ from scipy import stats
 import reference
 from flatrank._backends import select_backend
 from flatrank._backends.base import Law, Stream
-from flatrank._noise import lattice_steps
+from flatrank._engine.noise import lattice_steps
 
 LAWS = {
     Law.UNIFORM: stats.uniform,

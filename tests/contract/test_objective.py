@@ -141,5 +141,5 @@ def test_adam_matches_the_reference(backend, dtype):
 def test_a_short_training_run_lowers_the_loss(backend, dtype, batch_size):
     objective, theta = small_problem(dtype=dtype, draws=5, backend=backend)
     result = fr.minimize(objective, theta, steps=40, learning_rate=0.05, batch_size=batch_size)
-    assert result.success
+    assert result.nit == 40
     assert result.fun == objective.value(result.x) < 0.25 * objective.value(theta)

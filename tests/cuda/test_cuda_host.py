@@ -22,7 +22,7 @@ def test_cupy_is_imported_only_when_cuda_is_asked_for():
         net = fr.MLP([1, 2, 1])
         fr.minimize(fr.Objective(net, [0.0, 0.5, 1.0]), net.init(0), steps=2)
         fr.show_config()
-        print([name for name in sys.modules if "cupy" in name.split(".") or name.endswith(".cuda")])
+        print([name for name in sys.modules if name == "cupy" or name.endswith(".cuda")])
     """
     assert run_python(code).splitlines()[-1] == "[]"
 

@@ -16,7 +16,7 @@ def launches():
         pytest.skip("the CUDA emulator needs g++ on Linux")
     found = []
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("flatrank._cupy._import_cupy", lambda: stand_in)
+        patch.setattr("flatrank._core.cupy._import_cupy", lambda: stand_in)
         patch.setattr(state, "observers", [lambda launch: found.append(launch.copy())])
         workload.run()
     return found

@@ -25,11 +25,12 @@ def run_losses(dtype):
     rng = np.random.default_rng(0)
     y = rng.standard_normal((261, 2)).astype(dtype)
     loss = fr.Sliced(fr.BumpLoss() + fr.RankLoss() + fr.EnergyScore(), 2) + fr.EnergyScore()
-    for draws in (3, 33):
-        loss.value_and_grad(rng.standard_normal((261, draws, 2)).astype(dtype), y, 0, **CUDA)
+    weighted = {"weights": rng.random(261), **CUDA}
+    for draws, options in ((3, CUDA), (33, weighted)):
+        loss.value_and_grad(rng.standard_normal((261, draws, 2)).astype(dtype), y, 0, **options)
     net = fr.MLP([2, 2], dtype=dtype)
-    pooled = fr.Objective(net, y, fr.Sliced(fr.PooledRankLoss(130), 2), 141, rng=0, **CUDA)
-    pooled(net.init(0))
+    pooled = fr.Sliced(fr.PooledRankLoss(130) + fr.PooledRankLoss(3, dual=True), 2)
+    fr.Objective(net, y, pooled, 141, rng=0, **weighted)(net.init(0))
     fr.soft_rank(y[:9], rng.standard_normal(17_000), 0.1, **CUDA)  # carries in several passes
 
 

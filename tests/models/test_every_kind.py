@@ -74,7 +74,7 @@ def test_counts_stay_counts_unless_told_otherwise(draws_from):
 
 @pytest.mark.parametrize("loss", [fr.RankLoss(), fr.PooledRankLoss(4)], ids=["rank", "pooled"])
 def test_a_loss_ignores_units_and_how_far_out_an_outlier_is(loss):
-    samples = NOISE if loss._is_pooled else np.column_stack([NOISE, X])
+    samples = NOISE if loss._criterion().traits.pooled else np.column_stack([NOISE, X])
     expected = loss(samples, np.append(X[1:], 100), 0)
     for factor, shift, outlier in [(1e-6, 0, 100), (1e6, 0, 100), (1, 1e8, 100), (1, 0, 1e12)]:
         y = factor * np.append(X[1:], outlier) + shift

@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -17,13 +18,15 @@ def on_two_ranks(script):
         pytest.skip("needs mpiexec")
     # Under `-m mpi4py`, an exception on one rank ends them all.
     command = [launcher, "-n", "2", sys.executable, "-m", "mpi4py", str(script)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    path = os.pathsep.join(filter(None, [str(HERE.parent), os.environ.get("PYTHONPATH")]))
+    environment = {**os.environ, "PYTHONPATH": path}
+    done = subprocess.run(command, capture_output=True, text=True, timeout=200, env=environment)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout.splitlines()
 
 
 def test_two_ranks_match_one_process_and_fail_together():
-    assert len(on_two_ranks(HERE / "two_ranks.py")) == 4
+    assert len(on_two_ranks(HERE / "two_ranks.py")) == 5
 
 
 def test_the_example_has_the_right_gradient_and_trains():

@@ -5,6 +5,7 @@ import pytest
 from mpi4py import MPI
 
 import flatrank as fr
+from support import as_custom, mean_gap
 
 COMM = MPI.COMM_WORLD
 RNG = np.random.default_rng(0)
@@ -21,7 +22,8 @@ THETA = NET.init(0)
 def both(y, rng=3, net=NET, **options):
     """An objective on shards, whose seed counts on rank 0 alone, and one on all the rows."""
     shards = {
-        name: value[MINE] if name in ("x", "noise") else value for name, value in options.items()
+        name: value[MINE] if name in ("x", "noise", "weights") else value
+        for name, value in options.items()
     }
     sharded = fr.Objective(net, y[MINE], rng=rng + COMM.rank, comm=COMM, **shards)
     return sharded, fr.Objective(net, y, rng=rng, **options)
@@ -39,13 +41,21 @@ def unequal_shards_match_one_process():
         (Y[:, 0], {}),
         (Y[:, 0], {"x": X, "loss": fr.BumpLoss() + fr.EnergyScore()}),
         (Y[:, 0], {"noise": NOISE}),
+        (Y[:, 0], {"weights": np.floor(5 * X) * np.arange(1000), "x": X}),
+        (Y[:, 0], {"weights": np.arange(1000) > 400, "loss": fr.RankLoss() + fr.EnergyScore()}),
+        (Y[:, 0], {"net": as_custom(NET)}),
         (Y[:, 0] * (Y[:, 0] > 1.5), {}),
         (Y[:, 0], {"loss": fr.PooledRankLoss()}),
         (Y, {"net": wide, "loss": fr.Sliced(fr.RankLoss(), 3)}),
     ):
         sharded, whole = both(y, **options)
-        theta = whole.net.init(0)
+        theta = wide.init(0) if y.ndim == 2 else THETA
         assert_match((*sharded(theta), sharded.value(theta)), (*whole(theta), whole.value(theta)))
+
+
+def residuals_match_one_process():
+    sharded, whole = both(Y[:, 0], weights=X)
+    assert_match(*((o.residuals(THETA), o.jacobian(THETA)) for o in (sharded, whole)))
 
 
 def resampling_and_training_match_one_process():
@@ -62,6 +72,7 @@ def resampling_and_training_match_one_process():
 def bad_input_on_one_rank_raises_on_both():
     last, objective = COMM.rank == 1, both(Y[:, 0])[0]
     before = objective(THETA)
+    faulty = fr.CustomGenerator(lambda theta, z: z if last else (z, lambda d_out: [0]), 1)
     for call, message in (
         (lambda: fr.Objective(NET, [1, np.nan if last else 2], comm=COMM), "1 NaN value"),
         (lambda: fr.Objective(NET, [] if last else [1], comm=COMM), "y is empty"),
@@ -69,6 +80,10 @@ def bad_input_on_one_rank_raises_on_both():
         (lambda: fr.Objective(NET, X, rng="a" if last else 0, comm=COMM), "rng must be"),
         (lambda: fr.Objective(NET, X, fr.RankLoss(), 4 + 9999 * last, comm=COMM), "at most 4096"),
         (lambda: fr.Objective(NET, X, fr.PooledRankLoss(dual=True), comm=COMM), "dual"),
+        (lambda: fr.Objective(NET, X, fr.CustomLoss(mean_gap), comm=COMM), "CustomLoss"),
+        (lambda: fr.Objective(NET, X, weights=X - last, comm=COMM), "negative"),
+        (lambda: fr.Objective(NET, X, weights=X if last else None, comm=COMM), "use of weights"),
+        (lambda: fr.Objective(faulty, X, comm=COMM)([0]), "must return"),
         (lambda: objective(THETA[last:]), "theta must have shape"),
         (lambda: objective.value(THETA + last), "the same on every rank"),
         (lambda: objective(THETA * (np.nan if last else 1)), "the same on every rank"),
@@ -94,6 +109,7 @@ def a_callback_on_one_rank_stops_both():
 
 for check in (
     unequal_shards_match_one_process,
+    residuals_match_one_process,
     resampling_and_training_match_one_process,
     bad_input_on_one_rank_raises_on_both,
     a_callback_on_one_rank_stops_both,

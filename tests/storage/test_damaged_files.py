@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import flatrank as fr
-from flatrank._models import storage
+from flatrank._storage import file as storage
 from support import EFFORT
 
 FILES = sorted((Path(__file__).parent / "saved").glob("*.flatrank"))

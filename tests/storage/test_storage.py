@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,8 @@ import pytest
 from scipy import stats
 
 import flatrank as fr
-from flatrank._models import storage
+from flatrank._storage import file as storage
+from flatrank._storage.versions import VERSION
 from support import mixture
 
 SAVED = Path(__file__).parent / "saved"
@@ -62,9 +64,18 @@ def test_files_of_every_format_version_still_open(file):
     np.testing.assert_allclose(draws, expected["draws"], rtol=1e-3, atol=1e-3)
 
 
+def test_a_pickle_holds_the_record_and_names_no_class():
+    stored = (SAVED / "v2_generator.pickle").read_bytes()
+    models = pickle.loads(stored), fr.load(SAVED / "v2_generator.flatrank")
+    assert np.array_equal(*(model.sample(3, [[0, 1]], rng=0) for model in models))
+    for file in SAVED.glob("*.flatrank"):
+        named = set(re.findall(rb"flatrank[\w.]*", pickle.dumps(fr.load(file))))
+        assert named == {b"flatrank._storage.record"}
+
+
 def test_there_is_a_saved_file_of_every_format_version():
     versions = {storage.PREFIX.unpack_from(f.read_bytes())[1] for f in SAVED.glob("*.flatrank")}
-    assert versions == set(range(1, storage.VERSION + 1))
+    assert versions == set(range(1, VERSION + 1))
 
 
 @pytest.mark.parametrize("failing", ["fsync", "replace"])

@@ -1,42 +1,35 @@
-"""Choosing where the kernels run."""
+"""The seam between the library and its kernels, and the CPU and CUDA backends behind it."""
 
-from functools import cache
+from .base import (
+    ACTIVATIONS,
+    AdamSettings,
+    Architecture,
+    Backend,
+    Evaluator,
+    HostFunction,
+    Law,
+    Ranking,
+    Scalar,
+    Stream,
+)
+from .config import __version__, show_config
+from .selection import CPU, deliver, hand_over, select_backend
 
-from .._validation import Array, as_cupy_array, is_device_array, one_of, whole_number
-from .base import Backend
-from .cpu import CpuBackend
-
-MAX_THREADS = 1024
-_cpu_backend = cache(CpuBackend)
-
-
-def select_backend(name: str | None, threads: int | None, *arrays: object) -> Backend:
-    """The backend of that name, or with None the one that holds the arrays."""
-    if threads is not None:
-        threads = whole_number("threads", threads, most=MAX_THREADS)
-    on_device = list(filter(is_device_array, arrays))
-    if name is None:
-        name = "cuda" if on_device else "cpu"
-    else:
-        one_of("backend", name, ("cpu", "cuda"))
-    if name == "cpu":
-        return _cpu_backend(threads)
-    from .cuda import CudaBackend
-
-    numbers = sorted({as_cupy_array(array).data.device_id for array in on_device})
-    if len(numbers) > 1:
-        raise ValueError(
-            f"the arrays are on different GPUs ({' and '.join(map(str, numbers))}); "
-            "copy them to one with cupy.asarray"
-        )
-    return CudaBackend(*numbers)
-
-
-def deliver(backend: Backend, result: Array, *given: object) -> Array:
-    """result, on a device if any given array was, else on the host."""
-    for array in given:
-        if is_device_array(array):
-            target = select_backend(None, None, array)
-            with target.active():
-                return target.asarray(result, result.dtype)
-    return backend.to_host(result)
+__all__ = [
+    "ACTIVATIONS",
+    "CPU",
+    "AdamSettings",
+    "Architecture",
+    "Backend",
+    "Evaluator",
+    "HostFunction",
+    "Law",
+    "Ranking",
+    "Scalar",
+    "Stream",
+    "__version__",
+    "deliver",
+    "hand_over",
+    "select_backend",
+    "show_config",
+]

@@ -2,9 +2,9 @@
 
 Behind the seam the rows are the last axis, so that neighbouring vector lanes and GPU threads read
 neighbouring memory: network inputs are (features, rows), samples (slices, K, n), observations
-(slices, n). Arrays are C-contiguous, on the backend and in one dtype unless a method says
-otherwise. Sums over rows come back in float64. No method waits for a device, except `to_host`
-and an evaluator's calls.
+(slices, n), and their weights (n,) or None. Arrays are C-contiguous, on the backend and in one
+dtype unless a method says otherwise. Sums over rows come back in float64. No method waits for a
+device, except `to_host` and an evaluator's calls.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .._validation import Array
+from .._core import Array
 
 Scalar: TypeAlias = Any  # a float, or a 0-d float64 array on a device
 # (theta, scale) -> (value, gradient or None), all on a backend
@@ -56,6 +56,7 @@ class Ranking(NamedTuple):
 
     y: Array
     jitter: Array | None
+    weights: Array | None
     sharpness: float
     bump_width: float | None = None  # for BumpLoss; None means RankLoss
 
@@ -161,26 +162,31 @@ class Backend(ABC):
 
     @abstractmethod
     def soft_ranks(
-        self, values: Array, reference: Array, sharpness: float
+        self, values: Array, reference: Array, weights: Array | None, sharpness: float
     ) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
         """mean_j LaplaceCdf(sharpness (values[s, i] - reference[s, j])), all in float64.
 
+        weights (m,) belong to the reference, and have a mean of 1.
         Also returns the pullback, from d_ranks to (d_values, d_reference).
         """
 
     @abstractmethod
-    def binomial_counts(self, ranks: Array, k: int) -> Array:
-        """counts[s, r] = sum_i Binomial(r; k, ranks[s, i]), all in float64."""
+    def binomial_counts(self, ranks: Array, weights: Array | None, k: int) -> Array:
+        """counts[s, r] = sum_i weights[i] Binomial(r; k, ranks[s, i]), all in float64."""
 
     @abstractmethod
-    def binomial_pull_back(self, ranks: Array, d_counts: Array) -> Array: ...
+    def binomial_pull_back(self, ranks: Array, weights: Array | None, d_counts: Array) -> Array: ...
 
     @abstractmethod
-    def energy_total(self, samples: Array, y: Array, dimensions: int) -> Array:
-        """The energy scores' sum, shape (1,). Each `dimensions` slices in turn are one space."""
+    def energy_total(
+        self, samples: Array, y: Array, weights: Array | None, dimensions: int
+    ) -> Array:
+        """The scores' weighted sum (1,). Each `dimensions` slices in turn are one space."""
 
     @abstractmethod
-    def energy_pull_back(self, samples: Array, y: Array, dimensions: int, factor: Scalar) -> Array:
+    def energy_pull_back(
+        self, samples: Array, y: Array, weights: Array | None, dimensions: int, factor: Scalar
+    ) -> Array:
         """factor times the gradient of `energy_total`. A distance of 0 has gradient 0."""
 
     @abstractmethod

@@ -1,9 +1,42 @@
 """The losses."""
 
-from .base import Loss
+from .base import Loss, criterion_of
+from .batch import Batch, Form, batch_scale, read_weights, weight_unit
+from .criterion import Comparisons, Criterion
+from .custom import CustomLoss
+from .direct import check_samples
 from .energy import EnergyScore
-from .pooled import PooledRankLoss, soft_rank
-from .rank import BumpLoss, RankLoss
-from .sliced import Sliced
+from .pooled import PooledRankLoss, PooledTerm
+from .rank import DEFAULT_TEMPERATURE, BumpLoss, RankLoss, RankTerm
+from .sliced import Sliced, SlicedMean, directions, slice_rank_terms
+from .soft_rank import soft_rank
+from .term import Comparison, Term, Traits
 
-__all__ = ["BumpLoss", "EnergyScore", "Loss", "PooledRankLoss", "RankLoss", "Sliced", "soft_rank"]
+__all__ = [
+    "DEFAULT_TEMPERATURE",
+    "Batch",
+    "BumpLoss",
+    "Comparison",
+    "Comparisons",
+    "Criterion",
+    "CustomLoss",
+    "EnergyScore",
+    "Form",
+    "Loss",
+    "PooledRankLoss",
+    "PooledTerm",
+    "RankLoss",
+    "RankTerm",
+    "Sliced",
+    "SlicedMean",
+    "Term",
+    "Traits",
+    "batch_scale",
+    "check_samples",
+    "criterion_of",
+    "directions",
+    "read_weights",
+    "slice_rank_terms",
+    "soft_rank",
+    "weight_unit",
+]

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from .._backends import deliver, select_backend
-from .._backends.base import Backend, Law, Stream
-from .._validation import Array, finite_array, flag, positive_number, whole_number
-from .base import Comparison
-from .rank import TemperedLoss, limit_factor
-
-MAX_K = 1024
+from .._backends import Backend, Law, Stream
+from .._core import MAX_K, Array, flag, whole_number
+from .batch import Batch
+from .criterion import Criterion
+from .rank import TemperedLoss, TemperedTerm
+from .term import Comparison, Traits
 
 
 class _Observed(NamedTuple):
     y: Array  # float64, with its jitter unless the loss is dual
+    weights: Array | None  # float64
     key: int
 
 
@@ -52,13 +48,23 @@ class PooledRankLoss(TemperedLoss):
         object.__setattr__(self, "k", whole_number("k", self.k, most=MAX_K))
         flag("dual", self.dual)
 
-    @property
-    def _least_pool(self) -> int:
-        return self.k
+    def _criterion(self) -> Criterion:
+        return Criterion([1.0], [PooledTerm(self.temperature, self.jitter, self.k, self.dual)])
+
+
+@dataclass(frozen=True)
+class PooledTerm(TemperedTerm):
+    name = "PooledRankLoss"
+    k: int
+    dual: bool = False
 
     @property
-    def _splits_by_rows(self) -> bool:
-        return not self.dual
+    def traits(self) -> Traits:
+        whole = self.dual  # it ranks draws among all the rows
+        return Traits(pooled=True, least_pool=self.k, counts_ranks=True, splits_by_rows=not whole)
+
+    def histogram_size(self, draws: int) -> int:
+        return self.k + 1
 
     def _jittered(self, backend: Backend, values: Array, key: int, first_row: int) -> Array:
         if not self.jitter:
@@ -69,86 +75,25 @@ class PooledRankLoss(TemperedLoss):
         jittered += values
         return jittered
 
-    def _observe(self, backend: Backend, y: Array, key: int, first_row: int) -> _Observed:
-        if self.dual:
-            return _Observed(backend.asarray(y, "float64"), key)
-        return _Observed(self._jittered(backend, y, key, first_row), key)
+    def observe(self, backend: Backend, batch: Batch, key: int, first_row: int) -> _Observed:
+        weights = None if batch.weights is None else backend.asarray(batch.weights, "float64")
+        if not self.dual:
+            return _Observed(self._jittered(backend, batch.y, key, first_row), weights, key)
+        weights = None if weights is None else weights / weights.mean()
+        return _Observed(backend.asarray(batch.y, "float64"), weights, key)
 
-    def _compare(self, backend: Backend, samples: Array, observed: _Observed) -> Comparison:
+    def compare(self, backend: Backend, samples: Array, observed: _Observed) -> Comparison:
+        y, weights, key = observed
         if self.dual:
-            values, reference = self._jittered(backend, samples, observed.key, 0), observed.y
+            values, reference = self._jittered(backend, samples, key, 0), (y, weights)
+            weights = None  # what is counted is the draws
         else:
-            values, reference = observed.y, backend.asarray(samples, "float64")
-        ranks, pull_ranks_back = backend.soft_ranks(values, reference, self._sharpness(samples))
+            values, reference = y, (backend.asarray(samples, "float64"), None)
+        ranks, pull_ranks_back = backend.soft_ranks(values, *reference, self.sharpness(samples))
 
         def pull_back(d_counts: Array) -> Array:
-            d_values, d_reference = pull_ranks_back(backend.binomial_pull_back(ranks, d_counts))
+            d_ranks = backend.binomial_pull_back(ranks, weights, d_counts)
+            d_values, d_reference = pull_ranks_back(d_ranks)
             return backend.asarray(d_values if self.dual else d_reference, samples.dtype)
 
-        return Comparison(lambda: backend.binomial_counts(ranks, self.k), pull_back)
-
-
-class _SoftRank:
-    """`soft_rank(values, reference, temperature)`: where each value falls in the reference.
-
-    The result, shaped like `values`, is mean_j L((values - reference[j]) / temperature) with L the
-    Laplace cdf: a smooth empirical cdf, computed exactly in O((n + m) log m). It is float32 if
-    both arrays are, else float64. `soft_rank.vjp` also gives the pullback.
-    """
-
-    def __call__(
-        self,
-        values: ArrayLike,
-        reference: ArrayLike,
-        temperature: float,
-        *,
-        backend: str | None = None,
-        threads: int | None = None,
-    ) -> Array:
-        return self.vjp(values, reference, temperature, backend=backend, threads=threads)[0]
-
-    def vjp(
-        self,
-        values: ArrayLike,
-        reference: ArrayLike,
-        temperature: float,
-        *,
-        backend: str | None = None,
-        threads: int | None = None,
-    ) -> tuple[Array, Callable[[ArrayLike], tuple[Array, Array]]]:
-        """The ranks, and `pullback(d_ranks) -> (d_values, d_reference)`."""
-        kernels = select_backend(backend, threads, values, reference)
-        temperature = positive_number("temperature", temperature)
-
-        def as_slice(array: Array) -> Array:
-            return kernels.asarray(array, "float64", copy=True).reshape(1, -1)
-
-        def result(flat: Array, like: Array) -> Array:
-            return deliver(kernels, flat.reshape(like.shape).astype(dtype), values, reference)
-
-        with kernels.active():
-            points, pool = finite_array("values", values), finite_array("reference", reference)
-            if pool.ndim == 0 or pool.size != len(pool):
-                raise ValueError(f"reference must have shape (m,), not {pool.shape}")
-            single = points.dtype.name == pool.dtype.name == "float32"
-            dtype = np.dtype("float32" if single else "float64")
-            sharpness = limit_factor(1 / temperature, dtype)
-            ranks, pull_back = kernels.soft_ranks(as_slice(points), as_slice(pool), sharpness)
-
-            def pullback(d_ranks: ArrayLike) -> tuple[Array, Array]:
-                with kernels.active():
-                    seeds = finite_array("d_ranks", d_ranks)
-                    if seeds.shape != points.shape:
-                        raise ValueError(
-                            f"d_ranks must have shape {points.shape}, not {seeds.shape}"
-                        )
-                    d_values, d_reference = pull_back(as_slice(seeds))
-                    return result(d_values, points), result(d_reference, pool)
-
-            return result(ranks, points), pullback
-
-    def __repr__(self) -> str:
-        return "<flatrank.soft_rank>"
-
-
-soft_rank = _SoftRank()
+        return Comparison(lambda: backend.binomial_counts(ranks, weights, self.k), pull_back)

@@ -2,17 +2,20 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._backends import deliver, select_backend
-from .._backends.base import Backend, Law, Ranking, Scalar, Stream
-from .._validation import Array, Seed, flag, positive_number
-from .base import MAX_DRAWS, Comparison, DirectCall, Term
+from .._backends import Backend, Law, Ranking, Scalar, Stream, select_backend
+from .._core import MAX_DRAWS, Array, Seed, finite_array, flag, positive_number, read_result
+from .base import Loss
+from .batch import Batch
+from .criterion import Criterion
+from .direct import DirectCall
+from .term import Comparison, Term, Traits
 
 DEFAULT_TEMPERATURE = 0.1  # of y's robust scale
 _LARGEST_FACTOR = {4: 1e30, 8: 1e300}  # by itemsize; leaves the gradient room to stay finite
@@ -22,12 +25,8 @@ def limit_factor(factor: float, dtype: np.dtype[Any]) -> float:
     return min(factor, _LARGEST_FACTOR[dtype.itemsize])
 
 
-class HistogramLoss(Term):
+class HistogramLoss(Loss):
     """sum_m (a_m / sum(a) - 1 / bins)^2, for soft counts a of the observations' ranks."""
-
-    @property
-    def _is_rank_loss(self) -> bool:
-        return True
 
     def histogram(
         self,
@@ -35,32 +34,75 @@ class HistogramLoss(Term):
         y: ArrayLike,
         rng: Seed = None,
         *,
+        weights: ArrayLike | None = None,
         backend: str | None = None,
         threads: int | None = None,
     ) -> Array:
         """The soft count of each rank, in float64 and not normalised."""
-        kernels = select_backend(backend, threads, samples, y)
+        kernels = select_backend(backend, threads, samples, y, weights)
         with kernels.active():
-            [counts] = DirectCall(self, kernels, samples, y, rng).totals()
-            return deliver(kernels, counts[0], samples, y)
+            return _counts(DirectCall(self._criterion(), kernels, samples, y, weights, rng))
 
-    def _check_sizes(self, dimensions: int, draws: int) -> None:
-        name = type(self).__name__
+    def histogram_vjp(
+        self,
+        samples: ArrayLike,
+        y: ArrayLike,
+        rng: Seed = None,
+        *,
+        weights: ArrayLike | None = None,
+        backend: str | None = None,
+        threads: int | None = None,
+    ) -> tuple[Array, Callable[[ArrayLike], Array]]:
+        """`histogram`, and `pullback(d_counts) -> d_samples`, for your own score on the counts.
+
+        The pullback keeps its own copy of what it needs. It may be called again, from any thread.
+        """
+        kernels = select_backend(backend, threads, samples, y, weights)
+        with kernels.active():
+            call = DirectCall(self._criterion(), kernels, samples, y, weights, rng, keep=True)
+            counts = _counts(call)
+
+        def pullback(d_counts: ArrayLike) -> Array:
+            with kernels.active():
+                seeds = read_result("d_counts", finite_array("d_counts", d_counts), counts.shape)
+                seeds = kernels.asarray(seeds, "float64")[None] * call.batch.form.weight_unit
+                return call.pull_back([seeds])
+
+        return counts, pullback
+
+
+def _counts(call: DirectCall) -> Array:
+    [counts] = call.totals()
+    return call.deliver(counts[0] * call.batch.form.weight_unit)
+
+
+class HistogramTerm(Term):
+    name: ClassVar[str]  # of its public loss
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(counts_ranks=True)
+
+    def check(self, dimensions: int, draws: int, weighted: bool) -> None:
+        name = self.name
         if dimensions != 1:
             raise ValueError(
                 f"{name} ranks single numbers, but y has {dimensions} columns; use Sliced({name}())"
             )
-        if draws > MAX_DRAWS and not self._least_pool:
+        if draws > MAX_DRAWS and not self.traits.pooled:
             raise ValueError(f"{name} takes at most {MAX_DRAWS} draws a row, not {draws}")
 
-    def _compare(self, backend: Backend, samples: Array, observed: Any) -> Comparison:
+    def histogram_size(self, draws: int) -> int:
+        return draws + 1
+
+    def compare(self, backend: Backend, samples: Array, observed: Any) -> Comparison:
         return Comparison(
             partial(backend.rank_counts, samples, observed),
             partial(backend.rank_pull_back, samples, observed),
         )
 
-    def _score(self, backend: Backend, totals: Array, weight: float) -> tuple[Scalar, Array]:
-        return backend.flatness(totals, weight)
+    def score(self, backend: Backend, totals: Array, factor: float) -> tuple[Scalar, Array]:
+        return backend.flatness(totals, factor)
 
 
 @dataclass(frozen=True)
@@ -79,9 +121,20 @@ class BumpLoss(HistogramLoss):
         object.__setattr__(self, "sharpness", positive_number("sharpness", self.sharpness))
         object.__setattr__(self, "width", positive_number("width", self.width))
 
-    def _observe(self, backend: Backend, y: Array, key: int, first_row: int) -> Ranking:
-        width = 1 / limit_factor(1 / self.width, y.dtype)
-        return Ranking(y, None, limit_factor(self.sharpness, y.dtype), width)
+    def _criterion(self) -> Criterion:
+        return Criterion([1.0], [BumpTerm(self.sharpness, self.width)])
+
+
+@dataclass(frozen=True)
+class BumpTerm(HistogramTerm):
+    name = "BumpLoss"
+    sharpness: float
+    width: float
+
+    def observe(self, backend: Backend, batch: Batch, key: int, first_row: int) -> Ranking:
+        dtype = batch.y.dtype
+        width = 1 / limit_factor(1 / self.width, dtype)
+        return Ranking(batch.y, None, batch.weights, limit_factor(self.sharpness, dtype), width)
 
 
 class TemperedLoss(HistogramLoss):
@@ -96,15 +149,18 @@ class TemperedLoss(HistogramLoss):
             object.__setattr__(self, "temperature", temperature)
         flag("jitter", self.jitter)
 
-    def _for_scale(self, scale: Callable[[], float]) -> Term:
+
+@dataclass(frozen=True)
+class TemperedTerm(HistogramTerm):
+    temperature: float | None
+    jitter: bool
+
+    def at_scale(self, scale: Callable[[], float]) -> Term:
         if self.temperature is not None:
             return self
-        return self._with(temperature=max(DEFAULT_TEMPERATURE * scale(), sys.float_info.min))
+        return replace(self, temperature=max(DEFAULT_TEMPERATURE * scale(), sys.float_info.min))
 
-    def _with(self, **changes: Any) -> "TemperedLoss":
-        return type(self)(**{**vars(self), **changes})
-
-    def _sharpness(self, like: Array) -> float:
+    def sharpness(self, like: Array) -> float:
         assert self.temperature is not None
         return limit_factor(1 / self.temperature, like.dtype)
 
@@ -128,10 +184,17 @@ class RankLoss(TemperedLoss):
     temperature: float | None = None
     jitter: bool = True
 
-    def _observe(self, backend: Backend, y: Array, key: int, first_row: int) -> Ranking:
+    def _criterion(self) -> Criterion:
+        return Criterion([1.0], [RankTerm(self.temperature, self.jitter)])
+
+
+class RankTerm(TemperedTerm):
+    name = "RankLoss"
+
+    def observe(self, backend: Backend, batch: Batch, key: int, first_row: int) -> Ranking:
         # Jitter stays apart from y: at a low temperature, adding them would round it away.
         jitter = None
         if self.jitter:
-            jitter = backend.xp.empty_like(y)
+            jitter = backend.xp.empty_like(batch.y)
             backend.fill_noise(jitter, Law.LOGISTIC, key, Stream.JITTER, first_row)
-        return Ranking(y, jitter, self._sharpness(y))
+        return Ranking(batch.y, jitter, batch.weights, self.sharpness(batch.y))

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._backends.base import Architecture, Backend, Scalar
-from .._validation import Array, whole_number
-from .base import Comparison, Loss, Term
-
-MAX_SLICES = 4096
+from .._backends import Architecture, Backend, Scalar
+from .._core import MAX_SLICES, Array, whole_number
+from .base import Loss, criterion_of
+from .batch import Batch
+from .criterion import Criterion
+from .rank import HistogramTerm
+from .term import Comparison, Term, Traits
 
 
 @dataclass(frozen=True)
@@ -28,14 +30,12 @@ class Sliced(Loss):
     slices: int = 32
 
     def __post_init__(self) -> None:
-        if not isinstance(self.loss, Loss):
-            raise TypeError(f"loss must be a flatrank loss such as RankLoss(), not {self.loss!r}")
-        if any(isinstance(term, SlicedTerm) for _, term in self.loss._terms()):
+        if any(isinstance(term, SlicedMean) for term in criterion_of(self.loss).terms):
             raise ValueError("loss is sliced already")
         object.__setattr__(self, "slices", whole_number("slices", self.slices, most=MAX_SLICES))
 
-    def _terms(self) -> tuple[tuple[float, Term], ...]:
-        return tuple((weight, SlicedTerm(term, self.slices)) for weight, term in self.loss._terms())
+    def _criterion(self) -> Criterion:
+        return criterion_of(self.loss).map(lambda term: SlicedMean(term.on_slices(), self.slices))
 
 
 def directions(key: int, dimensions: int, slices: int) -> NDArray[np.float64]:
@@ -70,55 +70,61 @@ class _Projection:
         )
         return d_points
 
+    def pull_back_each(self, d_out: Array) -> Iterator[Array]:
+        """Each slice's own part of `pull_back`."""
+        dimensions, slices = self._layer.widths
+        matrix = self._theta[:-slices].reshape(dimensions, slices)
+        for index, part in enumerate(_flat(d_out)):
+            yield (matrix[:, index, None] * part).reshape(dimensions, *d_out.shape[1:])
+
 
 def _flat(array: Array) -> Array:
     return array.reshape(len(array), -1)
 
 
-@dataclass(frozen=True, repr=False)
-class SlicedTerm(Term):
-    term: Term
+@dataclass(frozen=True)
+class SlicedMean(Term):
+    term: Term  # on slices
     slices: int
 
-    def __repr__(self) -> str:
-        return f"Sliced(loss={self.term!r}, slices={self.slices})"
-
     @property
-    def _is_rank_loss(self) -> bool:
-        return self.term._is_rank_loss
+    def traits(self) -> Traits:
+        traits = self.term.traits
+        return traits._replace(copies=self.slices * traits.copies)
 
-    @property
-    def _least_pool(self) -> int:
-        return self.term._least_pool
+    def check(self, dimensions: int, draws: int, weighted: bool) -> None:
+        self.term.check(1, draws, weighted)
 
-    @property
-    def _splits_by_rows(self) -> bool:
-        return self.term._splits_by_rows
+    def at_scale(self, scale: Callable[[], float]) -> Term:
+        return replace(self, term=self.term.at_scale(scale))
 
-    @property
-    def _copies(self) -> int:
-        return self.slices
+    def histogram_size(self, draws: int) -> int:
+        return self.slices * self.term.histogram_size(draws)
 
-    def _check_sizes(self, dimensions: int, draws: int) -> None:
-        self.term._check_sizes(1, draws)
-
-    def _for_scale(self, scale: Callable[[], float]) -> Term:
-        return replace(self, term=self.term._for_scale(scale))
-
-    def _observe(
-        self, backend: Backend, y: Array, key: int, first_row: int
+    def observe(
+        self, backend: Backend, batch: Batch, key: int, first_row: int
     ) -> tuple[_Projection, Any]:
+        y = batch.y
         project = _Projection(backend, directions(key, len(y), self.slices), y.dtype.name)
-        return project, self.term._observe(backend, project(y), key, first_row)
+        return project, self.term.observe(backend, batch._replace(y=project(y)), key, first_row)
 
-    def _compare(
+    def compare(
         self, backend: Backend, samples: Array, observed: tuple[_Projection, Any]
     ) -> Comparison:
         project, projected = observed
-        inner = self.term._on_slices()._compare(backend, project(samples), projected)
+        inner = self.term.compare(backend, project(samples), projected)
         return Comparison(
-            inner.totals, lambda d_totals: project.pull_back(samples, inner.pull_back(d_totals))
+            inner.totals,
+            lambda d_totals: project.pull_back(samples, inner.pull_back(d_totals)),
+            lambda d_totals: project.pull_back_each(inner.pull_back(d_totals)),
         )
 
-    def _score(self, backend: Backend, totals: Array, weight: float) -> tuple[Scalar, Array]:
-        return self.term._score(backend, totals, weight)
+    def score(self, backend: Backend, totals: Array, factor: float) -> tuple[Scalar, Array]:
+        return self.term.score(backend, totals, factor)
+
+
+def slice_rank_terms(criterion: Criterion, dimensions: int, slices: int = 8) -> Criterion:
+    """The criterion, made fit for that many dimensions."""
+    if dimensions == 1:
+        return criterion
+    return criterion.map(lambda t: SlicedMean(t, slices) if isinstance(t, HistogramTerm) else t)

@@ -3,7 +3,7 @@
 from .fit import fit
 from .forecast.fitting import fit_forecaster
 from .forecast.forecaster import Forecaster
-from .loading import load
-from .model import Model
+from .generator_model import to_model
+from .model import Model, read_observed
 
-__all__ = ["Forecaster", "Model", "fit", "fit_forecaster", "load"]
+__all__ = ["Forecaster", "Model", "fit", "fit_forecaster", "read_observed", "to_model"]

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .warp import Floats
+from .._core import Floats
 
 Counts = NDArray[np.int64]
 
@@ -72,11 +71,6 @@ def rank_distance(draws: Floats, observed: Floats) -> float:
         gaps = mid_ranks(pool, values) - mid_ranks(values, values)
         distance = max(distance, float(np.abs(gaps).max()))
     return distance
-
-
-def poor_distance(n: int) -> float:
-    """A rank distance that matters in practice and that chance does not explain."""
-    return 0.02 + 1.6 / math.sqrt(n)
 
 
 def mid_ranks(ordered: Floats, values: Floats) -> Floats:

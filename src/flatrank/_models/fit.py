@@ -10,28 +10,29 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._backends import select_backend
-from .._errors import TrainingWarning
-from .._losses import Loss
-from .._network import MLP
-from .._noise import as_distribution
-from .._objective import MAX_POOL, check_loss
-from .._optimize.adam import MAX_STEPS
-from .._optimize.blas import single_threaded_blas
-from .._optimize.monitor import Callback, Status, check_reporting
-from .._validation import Seed, flag, positive_number, random_generator, whole_number
+from .._core import (
+    MAX_COLUMNS,
+    MAX_POOL,
+    MAX_STEPS,
+    MAX_TARGETS,
+    Seed,
+    TrainingWarning,
+    check_aligned,
+    flag,
+    positive_number,
+    random_generator,
+    whole_number,
+)
+from .._data import read_bounds, read_table, read_whole_numbers
+from .._engine import MLP, CustomGenerator, as_distribution, as_generator
+from .._losses import Loss, criterion_of
+from .._optimize import Callback, Status, check_reporting, single_threaded_blas
+from .arguments import FitArguments
 from .conditional.fitting import fit_conditional
 from .conditional.model import ConditionalModel
 from .model import Model
-from .request import Request
-from .table import (
-    MAX_COLUMNS,
-    MAX_TARGETS,
-    check_aligned,
-    read_bounds,
-    read_table,
-    read_whole_numbers,
-)
 from .unconditional.fitting import fit_unconditional
+from .unconditional.model import UnconditionalModel
 
 
 def fit(
@@ -71,7 +72,7 @@ def fit(
         The generator, with an output for each column. It works on standardised data, and
         its input is `[x, noise]`.
     loss : loss, optional
-        A temperature left at None is annealed; one that is set is in the standardised units.
+        It works in standardised units. Without `x`, a temperature left at None is annealed.
         A rank loss is sliced if there are several columns.
     noise : scipy.stats distribution, optional
         The network's input. Given with `net`, the tails are that pair's own, not fitted ones.
@@ -103,14 +104,15 @@ def fit(
     overrides = _check_overrides(loss, draws, grow_k, steps, learning_rate, x is not None)
     check_reporting(callback, progress)
     if net is not None and not isinstance(net, MLP):
-        raise TypeError(f"net must be a flatrank.MLP, not {type(net).__name__}")
-    if net is not None and net.widths[-1] != len(columns):
+        hint = "; train it on an Objective, then use to_model" * isinstance(net, CustomGenerator)
+        raise TypeError(f"net must be a flatrank.MLP, not {type(net).__name__}{hint}")
+    if net is not None and as_generator(net).n_outputs != len(columns):
         raise ValueError(f"y has {len(columns)} columns, but net has {net.widths[-1]} outputs")
     distribution = as_distribution(noise, "float32" if net is None else net.dtype.name)
     if noise is not None and not _is_continuous(distribution):
         raise TypeError("noise must be a continuous scipy.stats distribution, such as t(3)")
     if warm_start is not None:
-        if not isinstance(warm_start, Model):
+        if not isinstance(warm_start, UnconditionalModel | ConditionalModel):
             raise TypeError(f"warm_start must be a model from fit, not {type(warm_start).__name__}")
         if net is not None or noise is not None:
             raise ValueError("warm_start brings its own net and noise; leave those out")
@@ -125,22 +127,22 @@ def fit(
                 else None
                 for old, new in zip(warm_start._encoding.columns, columns, strict=True)
             ]
-    request = Request(
-        columns,
-        layout,
-        read_bounds(bounds, columns, layout),
-        read_whole_numbers(whole_numbers, columns, layout),
-        net,
-        distribution,
-        overrides,
-        warm_start,
-        callback,
-        progress,
-        kernels,
-        generator,
+    arguments = FitArguments(
+        y=columns,
+        layout=layout,
+        bounds=read_bounds(bounds, columns, layout),
+        rounded=read_whole_numbers(whole_numbers, columns, layout),
+        net=net,
+        noise=distribution,
+        overrides=overrides,
+        warm_start=warm_start,
+        callback=callback,
+        progress=progress,
+        backend=kernels,
+        rng=generator,
     )
     with single_threaded_blas(), kernels.active():
-        model, result = fit_unconditional(request) if x is None else fit_conditional(request, x)
+        model, result = fit_unconditional(arguments) if x is None else fit_conditional(arguments, x)
     if result.status in (Status.INTERRUPTED, Status.NOT_FINITE) or "warning" in result:
         warnings.warn(result.get("warning", result.message), TrainingWarning, stacklevel=2)
     return model
@@ -162,7 +164,7 @@ def _check_overrides(
     """The training settings that the user has set."""
     overrides: dict[str, Any] = {}
     if loss is not None:
-        overrides["loss"] = check_loss(loss, conditional)
+        overrides["criterion"] = criterion_of(loss, conditional=conditional)
     if draws is not None:
         overrides["draws"] = whole_number("draws", draws, most=MAX_POOL)
     if flag("grow_k", grow_k):

@@ -5,50 +5,53 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import wraps
-from typing import TYPE_CHECKING, Any, ParamSpec
+from typing import TYPE_CHECKING, Any, ParamSpec, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._backends import deliver, select_backend
-from .._backends.base import Backend
-from .._losses.base import MAX_DRAWS, draw_key
-from .._losses.sliced import directions
-from .._validation import (
+from .._backends import CPU, Backend, deliver, select_backend
+from .._core import (
+    MAX_DRAWS,
+    MAX_SIZE,
     Array,
+    Floats,
+    Name,
+    Record,
     Seed,
+    check_aligned,
+    draw_key,
     finite_array,
+    is_whole,
     random_generator,
     real_array,
     to_numpy,
     whole_number,
 )
-from . import records, storage
+from .._data import Inputs, Layout
+from .._losses import directions
+from .._storage import pickled_record, save_record
 from .diagnostics import RankCheck, default_draws, judge_flatness, rank_counts
-from .encoding import Encoding
-from .table import Layout, Name, check_aligned
-from .warp import Floats
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MAX_SIZE = 2**40
 CHUNK_VALUES = 2**18
 PLOTTED_DRAWS = 100_000
-CPU = select_backend("cpu", None)
 
 P = ParamSpec("P")
 
 
 class Model(ABC):
-    """A learned distribution. `fit` and `load` make one; it is immutable, and threads may share it.
+    """A learned distribution. It is immutable, and threads may share it.
 
-    A model fitted with `x` needs `x` in every call, and its results have x's rows first.
+    `fit`, `to_model` and `load` make one. A model fitted with `x` needs `x` in every call, and its
+    results have x's rows first.
     """
 
     _layout: Layout
-    _encoding: Encoding
     _history: Floats
     _noise: Any
 
@@ -104,15 +107,7 @@ class Model(ABC):
         (observed, given), generator = self._read_pair(y, x), random_generator(rng)
         dimensions, n = observed.shape
         k = default_draws(n) if draws is None else whole_number("draws", draws, most=MAX_DRAWS)
-        free = len(self._encoding.free)
-        onto = directions(draw_key(generator), free, min(2 * free, 8)).T
-
-        def views(columns: Floats) -> Floats:
-            if free == 1:
-                return columns
-            latent = self._encoding.whiten(self._encoding.encode(columns, generator))
-            return np.vstack([columns, onto @ latent])
-
+        views = self._views(observed, generator)
         step, counts = max(1, CHUNK_VALUES // (k * dimensions)), []
         for start in range(0, n, step):
             rows = slice(start, start + step)
@@ -131,15 +126,18 @@ class Model(ABC):
             shown = slice(None, None, 1 + observed.shape[1] // 1000)
             observed, given = observed[:, shown], given[:, shown]
         draws = self._draw(CPU, given, max(1, PLOTTED_DRAWS // given.shape[1]), generator)
-        whole = self._encoding.columns[0].rounded
+        whole = is_whole(draws[0])
         return plot_model(self._layout, observed, draws, check, self._history, whole, x is not None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, which `flatrank.load` reads. A failure leaves an earlier file intact."""
-        storage.write(path, {**self._record(), "noise": records.noise_record(self._noise)})
+        save_record(path, self._record(), self._noise)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self)._from_record, (self._record(), self._noise)
+        return pickled_record(self._record(), self._noise)
+
+    def __deepcopy__(self, _memo: object) -> Self:
+        return self
 
     def _read_pair(self, y: ArrayLike, x: Any) -> tuple[Floats, Floats]:
         observed, given = self._layout.read("y", y), self._read_x(x)
@@ -158,16 +156,26 @@ class Model(ABC):
     def _draw(self, backend: Backend, x: Floats, size: int, rng: np.random.Generator) -> Floats:
         """(d, rows, size)"""
 
-    def _record(self) -> records.Record:
-        return {
-            "layout": records.layout_record(self._layout),
-            "encoding": records.encoding_record(self._encoding),
-            "history": self._history,
-        }
+    @abstractmethod
+    def _views(self, observed: Floats, rng: np.random.Generator) -> Callable[[Floats], Floats]:
+        """From columns (d, n) to what `check` ranks: those, then some directions across them."""
+
+    def _record(self) -> Record:
+        return {"layout": asdict(self._layout), "history": self._history}
 
     @classmethod
     @abstractmethod
-    def _from_record(cls, record: records.Record, noise: Any) -> Model: ...
+    def _from_record(cls, record: Record, noise: Any) -> Model: ...
+
+
+def check_directions(dimensions: int, rng: np.random.Generator) -> Floats:
+    """(directions, dimensions)"""
+    return directions(draw_key(rng), dimensions, min(2 * dimensions, 8)).T
+
+
+def read_observed(model: Model, y: ArrayLike) -> Floats:
+    """y as (d, n), its columns in the model's order."""
+    return model._layout.read("y", y)
 
 
 def refuse_overflow(draw: Callable[P, Floats]) -> Callable[P, Floats]:
@@ -179,12 +187,25 @@ def refuse_overflow(draw: Callable[P, Floats]) -> Callable[P, Floats]:
             draws = draw(*args, **kwargs)
         if not np.isfinite(draws).all():
             raise ValueError(
-                "this model's draws overflow: its parameters are damaged, "
-                "or its data are too large and need rescaling"
+                "this model's draws overflow or are NaN: its parameters are damaged or out of "
+                "range, or its data are too large and need rescaling"
             )
         return draws
 
     return checked
+
+
+def read_no_x(x: Any) -> Floats:
+    """One row of no inputs."""
+    if x is not None:
+        raise ValueError("x was given, but this model was fitted without x")
+    return np.empty((0, 1))
+
+
+def read_given_x(inputs: Inputs, x: Any) -> Floats:
+    if x is None:
+        raise ValueError("this model was fitted with x, so it needs x")
+    return inputs.read(x)
 
 
 def read_values(name: str, argument: ArrayLike) -> Floats:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from .._core import Floats
+from .._data import Layout
 from .diagnostics import RankCheck
-from .table import Layout
-from .warp import Floats
 
 try:
     from matplotlib import pyplot

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
-from .._backends.base import Scalar
-from .._validation import flag
+from .._backends import Scalar
+from .._core import check_callable, flag
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
@@ -28,6 +28,7 @@ class Status(IntEnum):
     INTERRUPTED = 100
     STUCK = 101
     NOT_FINITE = 102
+    POOR_FIT = 103
 
 
 _MESSAGES = {
@@ -43,8 +44,8 @@ _MESSAGES = {
 
 
 def check_reporting(callback: object, progress: object) -> None:
-    if callback is not None and not callable(callback):
-        raise TypeError(f"callback must be callable, not {callback!r}")
+    if callback is not None:
+        check_callable("callback", callback)
     if progress is not None:
         flag("progress", progress)
 
@@ -93,12 +94,16 @@ class Monitor:
         if self._bar is not None:
             self._bar.close()
 
-    def report(self, loss: Scalar, so_far: Callable[[], OptimizeResult]) -> None:
-        """Passes on the callback's StopIteration."""
+    def report(self, loss: Scalar, so_far: Callable[[], OptimizeResult]) -> bool:
+        """Whether to go on: False if the callback raised StopIteration."""
         if self._bar is not None:
             if time.monotonic() - self._refreshed > REFRESH_SECONDS:
                 self._refreshed = time.monotonic()
                 self._bar.set_postfix_str(f"loss={float(loss):.3g}", refresh=False)
             self._bar.update()
         if self._callback is not None:
-            self._callback(so_far())
+            try:
+                self._callback(so_far())
+            except StopIteration:
+                return False
+        return True

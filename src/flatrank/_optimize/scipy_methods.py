@@ -7,20 +7,31 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._base_objective import BaseObjective
+from .._core import Floats
+from .._engine import Target
 from .monitor import Monitor, Status, ending, make_result
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
 
-_VALUE_ONLY = ("Nelder-Mead", "Powell", "COBYLA", "COBYQA")
+VALUE_ONLY = ("Nelder-Mead", "Powell", "COBYLA", "COBYQA")
 _GRADIENT = ("L-BFGS-B", "BFGS", "SLSQP", "CG", "TNC")
 _HESSIAN_PRODUCT = ("Newton-CG", "trust-ncg", "trust-krylov", "trust-constr")
 _HESSIAN = ("trust-exact", "dogleg")
-METHODS = _GRADIENT + _HESSIAN_PRODUCT + _HESSIAN + _VALUE_ONLY
+METHODS = _GRADIENT + _HESSIAN_PRODUCT + _HESSIAN + VALUE_ONLY
 _LARGEST_INT = 2**31 - 1
+_OUT_OF_STEPS = "reached the limit of steps; raise steps, or pass this result back in to go on"
+# The status by which each method says that it ran out of iterations or evaluations; else 1.
+_LIMIT_STATUS = {
+    "SLSQP": (9,),
+    "TNC": (3,),
+    "Nelder-Mead": (1, 2),
+    "Powell": (1, 2),
+    "COBYLA": (2, 3, 20),
+    "COBYQA": (5, 6),
+    "trust-constr": (0,),
+}
 
 
 class _Halt(Exception):
@@ -28,42 +39,40 @@ class _Halt(Exception):
 
 
 class _Run:
-    def __init__(
-        self, objective: BaseObjective, start: NDArray[np.float64], steps: int, monitor: Monitor
-    ) -> None:
-        self._objective = objective
+    def __init__(self, target: Target, steps: int, monitor: Monitor) -> None:
+        self._target = target
         self._steps, self._monitor = steps, monitor
-        self.best = self._latest = (math.inf, start)
+        self.best = self._latest = (math.inf, target.start)
         self.history: list[float] = []
         self.evaluations = 0
 
-    def _note(self, value: float, x: NDArray[np.float64]) -> None:
+    def _note(self, value: float, x: Floats) -> None:
         self.evaluations += 1
         self._latest = (value, x.copy())
         if value < self.best[0]:
             self.best = self._latest
 
-    def value(self, x: NDArray[np.float64]) -> float:
-        value = self._objective.value(x)
+    def value(self, x: Floats) -> float:
+        value = self._target.value(x)
         self._note(value, x)
         return value
 
-    def value_and_grad(self, x: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        value, gradient = self._objective._evaluate(x)
+    def value_and_grad(self, x: Floats) -> tuple[float, Floats]:
+        value, gradient = self._target.value_and_grad(x)
         self._note(value, x)
         return value, gradient
 
-    def hessian(self, x: NDArray[np.float64]) -> NDArray[np.float64]:
-        matrix = np.array([self._objective.hessp(x, unit) for unit in np.eye(len(x))])
+    def hessian(self, x: Floats) -> Floats:
+        matrix = np.array([self._target.hessp(x, unit) for unit in np.eye(len(x))])
         return (matrix + matrix.T) / 2
 
-    def so_far(self, value: float, x: NDArray[np.float64]) -> OptimizeResult:
+    def so_far(self, value: float, x: Floats) -> OptimizeResult:
         history = np.array(self.history)
         return make_result(
             x=x.copy(), fun=value, nit=len(history), nfev=self.evaluations, history=history
         )
 
-    def iterated(self, x: NDArray[np.float64], _state: object = None) -> None:
+    def iterated(self, x: Floats, _state: object = None) -> None:
         if len(self.history) == self._steps:
             raise _Halt(None)
         known = (value for value, point in (self._latest, self.best) if np.array_equal(point, x))
@@ -71,15 +80,12 @@ class _Run:
         if value is None:
             value = self.value(x)
         self.history.append(value)
-        try:
-            self._monitor.report(value, lambda: self.so_far(value, x))
-        except StopIteration:
-            raise _Halt(Status.STOPPED) from None
+        if not self._monitor.report(value, lambda: self.so_far(value, x)):
+            raise _Halt(Status.STOPPED)
 
 
 def minimize_by_scipy(
-    objective: BaseObjective,
-    start: NDArray[np.float64],
+    target: Target,
     method: str,
     steps: int,
     options: Mapping[str, Any],
@@ -87,12 +93,12 @@ def minimize_by_scipy(
 ) -> OptimizeResult:
     import scipy.optimize
 
-    run = _Run(objective, start, steps, monitor)
+    run, start = _Run(target, steps, monitor), target.start
     arguments: dict[str, Any] = {"fun": run.value_and_grad, "jac": True}
-    if method in _VALUE_ONLY:
+    if method in VALUE_ONLY:
         arguments = {"fun": run.value}
     elif method in _HESSIAN_PRODUCT:
-        arguments["hessp"] = objective.hessp
+        arguments["hessp"] = target.hessp
     elif method in _HESSIAN:
         arguments["hess"] = run.hessian
     # These two count evaluations, not iterations, so `iterated` ends them.
@@ -104,7 +110,7 @@ def minimize_by_scipy(
 
     outcome: dict[str, Any]
     try:
-        value, gradient = run.value_and_grad(start)
+        value = run.value(start) if method in VALUE_ONLY else run.value_and_grad(start)[0]
         if value == math.inf:
             raise _Halt(Status.NOT_FINITE)
         if steps == 0:
@@ -112,13 +118,27 @@ def minimize_by_scipy(
         outcome = dict(
             scipy.optimize.minimize(x0=start, method=method, callback=run.iterated, **arguments)
         )
-        if objective._is_stuck(value, gradient) and run.best[0] > 0.9 * value:
+        if not outcome["success"]:
+            outcome["message"] = _explain(method, outcome["status"], str(outcome["message"]))
+        if run.best[0] > 0.9 * value and target.is_stuck_at(start, value):
             outcome.update(ending(Status.STUCK))
         if not outcome["fun"] <= run.best[0]:
             outcome.pop("jac", None)  # it belongs to a worse point than the one returned
     except _Halt as halt:
-        out_of_steps = {"status": 1, "success": False, "message": "reached the limit of steps"}
+        out_of_steps = {"status": 1, "success": False, "message": _OUT_OF_STEPS}
         outcome = out_of_steps if halt.args[0] is None else ending(halt.args[0])
     except KeyboardInterrupt:
         outcome = ending(Status.INTERRUPTED)
     return make_result(**{**outcome, **run.so_far(*run.best)})
+
+
+def _explain(method: str, status: int, message: str) -> str:
+    """SciPy's reason for a failure, which may be just "ABNORMAL: ", with what to do."""
+    said = f'{method} says "{message.strip(" :.")}"'
+    if status in _LIMIT_STATUS.get(method, (1,)):
+        return f"{_OUT_OF_STEPS} ({said})"
+    return (
+        f"the line search or trust region found no lower point ({said}). If the loss is low "
+        "enough, rounding has ended the run and x is good. If not, use float64, test a gradient "
+        "of your own with check_gradient, or go on with another method, such as adam"
+    )

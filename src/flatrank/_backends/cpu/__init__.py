@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..._validation import Array, to_numpy
+from ..._core import Array, to_numpy
 from ..base import (
     ACTIVATIONS,
     AdamSettings,
@@ -23,12 +23,14 @@ from ..base import (
     Scalar,
     Stream,
 )
-from .threads import Team
+from .threads import ThreadPolicy
 
 if TYPE_CHECKING:
     from .kernels import Comparisons, Kernels, Network
 
-from . import runtime
+from . import runtime, threads
+
+__all__ = ["runtime", "threads"]
 
 # Merely importing a build that the processor cannot run would kill the process.
 instruction_set = runtime.instruction_sets()[-1]
@@ -55,10 +57,10 @@ def _network(instructions: str, net: Architecture) -> Network:
 
 
 def _comparisons(ranking: Ranking, draws: int) -> Comparisons:
-    y, jitter, sharpness, width = ranking
+    y, jitter, weights, sharpness, width = ranking
     if width is None:
-        return _kernels(y).RankComparisons(y, jitter, draws, sharpness)
-    return _kernels(y).BumpComparisons(y, draws, sharpness, width)
+        return _kernels(y).RankComparisons(y, jitter, weights, draws, sharpness)
+    return _kernels(y).BumpComparisons(y, weights, draws, sharpness, width)
 
 
 class CpuBackend(Backend):
@@ -69,7 +71,7 @@ class CpuBackend(Backend):
     kept_bytes = 2**27
 
     def __init__(self, threads: int | None) -> None:
-        self._team = Team(threads)
+        self._policy = ThreadPolicy(threads)
 
     def active(self) -> AbstractContextManager[object]:
         return _NO_CONTEXT
@@ -95,10 +97,10 @@ class CpuBackend(Backend):
     ) -> HostFunction:
         comparisons = _comparisons(ranking, inputs.shape[1] // ranking.y.shape[1])
         network = _network(instruction_set, net)
-        return _kernels(inputs).Fused(network, inputs, comparisons, weight, self._team)
+        return _kernels(inputs).Fused(network, inputs, comparisons, weight, self._policy)
 
     def fill_noise(self, out: Array, law: Law, key: int, stream: Stream, first_row: int) -> None:
-        _kernels(out).fill_noise(law, key, stream, first_row, out, self._team)
+        _kernels(out).fill_noise(law, key, stream, first_row, out, self._policy)
 
     def fill_pool(self, out: Array, law: Law, key: int, steps: tuple[int, ...]) -> None:
         _kernels(out).fill_pool(law, key, Stream.INPUTS, steps, out)
@@ -109,7 +111,7 @@ class CpuBackend(Backend):
     def forward(
         self, net: Architecture, theta: Array, inputs: Array, out: Array, tape: Array | None
     ) -> None:
-        _network(instruction_set, net).forward(theta, inputs, out, tape, self._team)
+        _network(instruction_set, net).forward(theta, inputs, out, tape, self._policy)
 
     def pull_back(
         self,
@@ -121,31 +123,35 @@ class CpuBackend(Backend):
         tape: Array | None,
     ) -> Array:
         network = _network(instruction_set, net)
-        return network.pull_back(theta, inputs, d_out, d_inputs, tape, self._team)
+        return network.pull_back(theta, inputs, d_out, d_inputs, tape, self._policy)
 
     def rank_counts(self, samples: Array, ranking: Ranking) -> Array:
-        return _comparisons(ranking, samples.shape[1]).counts(samples, self._team)
+        return _comparisons(ranking, samples.shape[1]).counts(samples, self._policy)
 
     def rank_pull_back(self, samples: Array, ranking: Ranking, d_counts: Array) -> Array:
-        return _comparisons(ranking, samples.shape[1]).pull_back(samples, d_counts, self._team)
+        return _comparisons(ranking, samples.shape[1]).pull_back(samples, d_counts, self._policy)
 
     def soft_ranks(
-        self, values: Array, reference: Array, sharpness: float
+        self, values: Array, reference: Array, weights: Array | None, sharpness: float
     ) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
-        soft = _kernels(values).SoftRanks(values, reference, sharpness, self._team)
-        return soft.ranks, lambda d_ranks: soft.pull_back(d_ranks, self._team)
+        soft = _kernels(values).SoftRanks(values, reference, weights, sharpness, self._policy)
+        return soft.ranks, lambda d_ranks: soft.pull_back(d_ranks, self._policy)
 
-    def binomial_counts(self, ranks: Array, k: int) -> Array:
-        return _kernels(ranks).binomial_counts(ranks, k, self._team)
+    def binomial_counts(self, ranks: Array, weights: Array | None, k: int) -> Array:
+        return _kernels(ranks).binomial_counts(ranks, weights, k, self._policy)
 
-    def binomial_pull_back(self, ranks: Array, d_counts: Array) -> Array:
-        return _kernels(ranks).binomial_pull_back(ranks, d_counts, self._team)
+    def binomial_pull_back(self, ranks: Array, weights: Array | None, d_counts: Array) -> Array:
+        return _kernels(ranks).binomial_pull_back(ranks, weights, d_counts, self._policy)
 
-    def energy_total(self, samples: Array, y: Array, dimensions: int) -> Array:
-        return _kernels(y).energy_total(samples, y, dimensions, self._team)
+    def energy_total(
+        self, samples: Array, y: Array, weights: Array | None, dimensions: int
+    ) -> Array:
+        return _kernels(y).energy_total(samples, y, weights, dimensions, self._policy)
 
-    def energy_pull_back(self, samples: Array, y: Array, dimensions: int, factor: Scalar) -> Array:
-        return _kernels(y).energy_pull_back(samples, y, dimensions, factor, self._team)
+    def energy_pull_back(
+        self, samples: Array, y: Array, weights: Array | None, dimensions: int, factor: Scalar
+    ) -> Array:
+        return _kernels(y).energy_pull_back(samples, y, weights, dimensions, factor, self._policy)
 
     def flatness(self, counts: Array, weight: float) -> tuple[Scalar, Array]:
         return _kernels(counts).flatness(counts, weight)

@@ -5,7 +5,7 @@ from typing import Any, Protocol, TypeAlias
 
 from numpy.typing import NDArray
 
-from .threads import Team
+from .threads import ThreadPolicy
 
 _Array: TypeAlias = NDArray[Any]
 
@@ -13,7 +13,7 @@ class Network:
     def __init__(self, widths: Sequence[int], activations: Sequence[int]) -> None: ...
     def tape_size(self, rows: int) -> int: ...
     def forward(
-        self, theta: _Array, inputs: _Array, out: _Array, tape: _Array | None, team: Team
+        self, theta: _Array, inputs: _Array, out: _Array, tape: _Array | None, policy: ThreadPolicy
     ) -> None: ...
     def pull_back(
         self,
@@ -22,16 +22,21 @@ class Network:
         d_out: _Array,
         d_inputs: _Array | None,
         tape: _Array | None,
-        team: Team,
+        policy: ThreadPolicy,
     ) -> _Array: ...
 
 class Comparisons:
-    def counts(self, samples: _Array, team: Team) -> _Array: ...
-    def pull_back(self, samples: _Array, d_counts: _Array, team: Team) -> _Array: ...
+    def counts(self, samples: _Array, policy: ThreadPolicy) -> _Array: ...
+    def pull_back(self, samples: _Array, d_counts: _Array, policy: ThreadPolicy) -> _Array: ...
 
 class Fused:
     def __init__(
-        self, network: Network, inputs: _Array, comparisons: Comparisons, weight: float, team: Team
+        self,
+        network: Network,
+        inputs: _Array,
+        comparisons: Comparisons,
+        weight: float,
+        policy: ThreadPolicy,
     ) -> None: ...
     def __call__(
         self, theta: _Array, scale: float, with_gradient: bool
@@ -39,8 +44,15 @@ class Fused:
 
 class SoftRanks:
     ranks: _Array
-    def __init__(self, values: _Array, reference: _Array, sharpness: float, team: Team) -> None: ...
-    def pull_back(self, d_ranks: _Array, team: Team) -> tuple[_Array, _Array]: ...
+    def __init__(
+        self,
+        values: _Array,
+        reference: _Array,
+        weights: _Array | None,
+        sharpness: float,
+        policy: ThreadPolicy,
+    ) -> None: ...
+    def pull_back(self, d_ranks: _Array, policy: ThreadPolicy) -> tuple[_Array, _Array]: ...
 
 class Kernels(Protocol):
     Fused: type[Fused]
@@ -51,19 +63,36 @@ class Kernels(Protocol):
         self, law: int, key: int, stream: int, steps: tuple[int, ...], out: _Array
     ) -> None: ...
     def fill_noise(
-        self, law: int, key: int, stream: int, first_row: int, out: _Array, team: Team
+        self, law: int, key: int, stream: int, first_row: int, out: _Array, policy: ThreadPolicy
     ) -> None: ...
     def BumpComparisons(
-        self, y: _Array, draws: int, sharpness: float, width: float
+        self, y: _Array, weights: _Array | None, draws: int, sharpness: float, width: float
     ) -> Comparisons: ...
     def RankComparisons(
-        self, y: _Array, jitter: _Array | None, draws: int, sharpness: float
+        self, y: _Array, jitter: _Array | None, weights: _Array | None, draws: int, sharpness: float
     ) -> Comparisons: ...
-    def binomial_counts(self, ranks: _Array, k: int, team: Team) -> _Array: ...
-    def binomial_pull_back(self, ranks: _Array, d_counts: _Array, team: Team) -> _Array: ...
-    def energy_total(self, samples: _Array, y: _Array, dimensions: int, team: Team) -> _Array: ...
+    def binomial_counts(
+        self, ranks: _Array, weights: _Array | None, k: int, policy: ThreadPolicy
+    ) -> _Array: ...
+    def binomial_pull_back(
+        self, ranks: _Array, weights: _Array | None, d_counts: _Array, policy: ThreadPolicy
+    ) -> _Array: ...
+    def energy_total(
+        self,
+        samples: _Array,
+        y: _Array,
+        weights: _Array | None,
+        dimensions: int,
+        policy: ThreadPolicy,
+    ) -> _Array: ...
     def energy_pull_back(
-        self, samples: _Array, y: _Array, dimensions: int, factor: float, team: Team
+        self,
+        samples: _Array,
+        y: _Array,
+        weights: _Array | None,
+        dimensions: int,
+        factor: float,
+        policy: ThreadPolicy,
     ) -> _Array: ...
     def flatness(self, counts: _Array, weight: float) -> tuple[float, _Array]: ...
     def adam_step(

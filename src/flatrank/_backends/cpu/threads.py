@@ -47,8 +47,7 @@ def _inherited_openmp() -> bool:
 # GNU OpenMP's threads do not survive fork, and a child that waits for them hangs.
 _forked = _inherited_openmp()
 _quota = _cpu_quota()
-# Whoever sets these has chosen the threads, and binding narrows the main thread's affinity.
-_configured = any(map(os.environ.get, ("OMP_NUM_THREADS", "OMP_PROC_BIND", "OMP_PLACES")))
+_configured = bool(os.environ.get("OMP_NUM_THREADS"))
 
 from . import runtime  # noqa: E402 (loads OpenMP, so it must follow _inherited_openmp)
 
@@ -66,7 +65,9 @@ def default_threads() -> int:
     threads = 1 if _forked else runtime.openmp_threads()
     if threads == 1 or _configured:
         return threads
-    if hasattr(os, "sched_getaffinity"):
+    if bound := runtime.bound_cpus():  # binding has narrowed this thread's affinity to one place
+        threads = min(threads, bound)
+    elif hasattr(os, "sched_getaffinity"):
         threads = min(threads, len(os.sched_getaffinity(0)))
     return int(min(threads, _quota))
 
@@ -96,7 +97,7 @@ class Crowding:
 _crowding = Crowding()
 
 
-class Team:
+class ThreadPolicy:
     """The threads for a parallel loop: as many as were asked for, or else as many as help."""
 
     def __init__(self, requested: int | None) -> None:

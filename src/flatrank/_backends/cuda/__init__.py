@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..._cupy import load_cupy
-from ..._validation import Array, as_cupy_array, is_device_array
+from ..._core import Array, as_cupy_array, is_device_array, load_cupy
 from ..base import AdamSettings, Architecture, Backend, Evaluator, Law, Ranking, Scalar, Stream
 from . import losses, network, totals
 from .launch import THREADS, Program, open_device
@@ -112,21 +111,25 @@ class CudaBackend(Backend):
         return losses.compare(self._device, samples, ranking, d_counts)
 
     def soft_ranks(
-        self, values: Array, reference: Array, sharpness: float
+        self, values: Array, reference: Array, weights: Array | None, sharpness: float
     ) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
-        return losses.soft_ranks(self._device, values, reference, float(sharpness))
+        return losses.soft_ranks(self._device, values, reference, weights, float(sharpness))
 
-    def binomial_counts(self, ranks: Array, k: int) -> Array:
-        return losses.binomial_counts(self._device, ranks, k)
+    def binomial_counts(self, ranks: Array, weights: Array | None, k: int) -> Array:
+        return losses.binomial_counts(self._device, ranks, weights, k)
 
-    def binomial_pull_back(self, ranks: Array, d_counts: Array) -> Array:
-        return losses.binomial_pull_back(self._device, ranks, d_counts)
+    def binomial_pull_back(self, ranks: Array, weights: Array | None, d_counts: Array) -> Array:
+        return losses.binomial_pull_back(self._device, ranks, weights, d_counts)
 
-    def energy_total(self, samples: Array, y: Array, dimensions: int) -> Array:
-        return losses.energy(self._device, samples, y, dimensions, None)
+    def energy_total(
+        self, samples: Array, y: Array, weights: Array | None, dimensions: int
+    ) -> Array:
+        return losses.energy(self._device, samples, y, weights, dimensions, None)
 
-    def energy_pull_back(self, samples: Array, y: Array, dimensions: int, factor: Scalar) -> Array:
-        return losses.energy(self._device, samples, y, dimensions, self._scalar(factor))
+    def energy_pull_back(
+        self, samples: Array, y: Array, weights: Array | None, dimensions: int, factor: Scalar
+    ) -> Array:
+        return losses.energy(self._device, samples, y, weights, dimensions, self._scalar(factor))
 
     def flatness(self, counts: Array, weight: float) -> tuple[Scalar, Array]:
         return totals.flatness(self._device, counts, weight)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._validation import Array
+from ..._core import Array
 
 THREADS = 128
 UNASKED_SHARED_BYTES = 48 * 1024  # a kernel must opt in to more

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 
-from ..._validation import Array
+from ..._core import Array
 from ..base import Ranking
 from .launch import THREADS, Device, Program
 from .totals import add_partials
@@ -14,6 +14,7 @@ WARPS = THREADS // 32
 POOLED = Program(("soft_rank", "binomial"), "float64")
 BINOMIAL_TILE = 32  # rows; few, so that a small batch still fills the device
 PAIR_BYTES = 2 * THREADS * 8  # two doubles for each thread
+TRIPLE_BYTES = 3 * THREADS * 8
 
 
 @cache
@@ -24,7 +25,7 @@ def _comparisons(itemsize: int, draws: int) -> Program:
 
 def compare(device: Device, samples: Array, ranking: Ranking, d_counts: Array | None) -> Array:
     """Runs a kernel of comparisons.cu. Returns the counts, or given d_counts, d_samples."""
-    y, jitter, sharpness, width = ranking
+    y, jitter, weights, sharpness, width = ranking
     loss, more = ("rank", ()) if width is None else ("bump", (width,))
     name = f"{loss}_counts" if d_counts is None else f"{loss}_pull_back"
     cupy, (slices, draws, rows) = device.cupy, samples.shape
@@ -34,7 +35,8 @@ def compare(device: Device, samples: Array, ranking: Ranking, d_counts: Array | 
         entries = slices * 2 * (draws + 1) * THREADS
         blocks = min(blocks, max(1, SCRATCH_BYTES // (entries * samples.itemsize)))
         scratch = cupy.empty(blocks * entries, samples.dtype)
-    common = (slices * blocks, samples, y, jitter, float(sharpness), draws, rows, blocks, scratch)
+    arrays = (samples, y, jitter, weights)
+    common = (slices * blocks, *arrays, float(sharpness), draws, rows, blocks, scratch)
     if d_counts is None:
         partials = cupy.empty((slices, blocks * WARPS, draws + 1), "float64")
         kernel(*common, partials, *more)
@@ -45,33 +47,43 @@ def compare(device: Device, samples: Array, ranking: Ranking, d_counts: Array | 
 
 
 def energy(
-    device: Device, samples: Array, y: Array, dimensions: int, factor: Array | None
+    device: Device,
+    samples: Array,
+    y: Array,
+    weights: Array | None,
+    dimensions: int,
+    factor: Array | None,
 ) -> Array:
     """The scores' sum, or given a factor, that times the sum's gradient."""
     program = Program(("energy_score",), f"float{8 * samples.itemsize}")
     kernel = device.kernel(program, "energy_total" if factor is None else "energy_pull_back")
     items = samples.size // dimensions
     blocks = kernel.blocks(items)
-    common = (blocks, samples, y, dimensions, *samples.shape[1:], items)
+    common = (samples, y, weights, dimensions, *samples.shape[1:], items)
     if factor is None:
         partials = device.cupy.empty((blocks, 1), "float64")
-        kernel(*common, partials, shared=8 * WARPS)
+        kernel(blocks, *common, partials, shared=8 * WARPS)
         return add_partials(device, partials)
     d_samples = device.cupy.empty(samples.shape, samples.dtype)
-    kernel(*common, factor, d_samples)
+    kernel(blocks, *common, factor, d_samples)
     return d_samples
 
 
 def soft_ranks(
-    device: Device, values: Array, reference: Array, sharpness: float
+    device: Device, values: Array, reference: Array, weights: Array | None, sharpness: float
 ) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
     device.refuse_recording()
     ranks, factor = device.cupy.empty(values.shape, "float64"), 0.5 * sharpness / reference.shape[1]
-    slopes = _densities(device, reference, None, values, sharpness, factor, ranks)
+    each = passed = None
+    if weights is not None:
+        each = device.cupy.empty(reference.shape, "float64")
+        each[:] = weights
+        passed = _densities(device, reference, each, values, 0.0, (1.0, 0.0))  # no decay
+    slopes = _densities(device, reference, each, values, sharpness, (factor, factor), ranks, passed)
 
     def pull_back(d_ranks: Array) -> tuple[Array, Array]:
-        d_reference = _densities(device, values, d_ranks, reference, sharpness, -factor, None)
-        return d_ranks * slopes, d_reference
+        d_reference = _densities(device, values, d_ranks, reference, sharpness, (-factor, -factor))
+        return d_ranks * slopes, d_reference if weights is None else d_reference * weights
 
     return ranks, pull_back
 
@@ -82,10 +94,14 @@ def _densities(
     weights: Array | None,
     values: Array,
     sharpness: float,
-    factor: float,
-    ranks: Array | None,
+    factors: tuple[float, float],
+    ranks: Array | None = None,
+    weight_passed: Array | None = None,
 ) -> Array:
-    """factor sum_l weights[s, l] exp(-sharpness |values[s, i] - points[s, l]|). Fills ranks."""
+    """sum_l weights[s, l] exp(-sharpness |values[s, i] - points[s, l]|). Fills ranks.
+
+    The points below a value count with the first factor, and those above with the second.
+    """
     cupy, (slices, size) = device.cupy, points.shape
     # CuPy sorts a vector by radix, and the rows of a matrix by the slower merging.
     order = cupy.argsort(points[0] if slices == 1 else points, axis=-1)
@@ -98,21 +114,34 @@ def _densities(
         scan(2 * slices, tables, size, sharpness, carries, shared=PAIR_BYTES)
     densities, look_up = cupy.empty(values.shape, "float64"), device.kernel(POOLED, "look_up")
     table, queries = (tables, carries, size), (values, values.shape[1], values.size)
-    look_up(look_up.blocks(values.size), *table, *queries, sharpness, factor, densities, ranks)
+    outputs = (weight_passed, densities, ranks)
+    look_up(look_up.blocks(values.size), *table, *queries, sharpness, *factors, *outputs)
     return densities
 
 
-def binomial_counts(device: Device, ranks: Array, k: int) -> Array:
+def binomial_counts(device: Device, ranks: Array, weights: Array | None, k: int) -> Array:
     kernel, (slices, rows) = device.kernel(POOLED, "binomial_counts"), ranks.shape
-    blocks = kernel.blocks(rows, BINOMIAL_TILE, groups=slices, shared=PAIR_BYTES)
+    blocks = kernel.blocks(rows, BINOMIAL_TILE, groups=slices, shared=TRIPLE_BYTES)
     partials = device.cupy.empty((slices, blocks, k + 1), "float64")
-    kernel(slices * blocks, ranks, rows, k, BINOMIAL_TILE, blocks, partials, shared=PAIR_BYTES)
+    kernel(
+        slices * blocks,
+        ranks,
+        weights,
+        rows,
+        k,
+        BINOMIAL_TILE,
+        blocks,
+        partials,
+        shared=TRIPLE_BYTES,
+    )
     return add_partials(device, partials)
 
 
-def binomial_pull_back(device: Device, ranks: Array, d_counts: Array) -> Array:
+def binomial_pull_back(
+    device: Device, ranks: Array, weights: Array | None, d_counts: Array
+) -> Array:
     kernel, (slices, rows) = device.kernel(POOLED, "binomial_pull_back"), ranks.shape
     k, d_ranks = d_counts.shape[1] - 1, device.cupy.empty(ranks.shape, "float64")
     blocks = kernel.blocks(rows, groups=slices, shared=8 * k)
-    kernel(slices * blocks, ranks, rows, k, blocks, d_counts, d_ranks, shared=8 * k)
+    kernel(slices * blocks, ranks, weights, rows, k, blocks, d_counts, d_ranks, shared=8 * k)
     return d_ranks

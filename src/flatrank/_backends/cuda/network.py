@@ -6,7 +6,7 @@ There is no tape. Recomputing a tile costs less than a trip to device memory and
 from collections.abc import Iterator
 from itertools import pairwise
 
-from ..._validation import Array
+from ..._core import Array
 from ..base import ACTIVATIONS, Architecture
 from .fusion import Fusion, choose_fusion
 from .launch import THREADS, Device, Program

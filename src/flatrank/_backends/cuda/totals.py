@@ -1,6 +1,6 @@
 """Adding up the blocks' partial sums."""
 
-from ..._validation import Array
+from ..._core import Array
 from .launch import Device, Program
 
 THREADS, COLUMNS = 256, 4

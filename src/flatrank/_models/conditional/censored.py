@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ..._backends.base import Backend, Scalar
-from ..._losses.base import Comparison, Term
-from ..._validation import Array
+from ..._backends import Backend, Scalar
+from ..._core import Array
+from ..._losses import Batch, Comparison, Term, Traits
 
 
 @dataclass(frozen=True)
 class Censored(Term):
-    """y has three blocks of rows: the observations, their lower limits and their upper limits.
+    """The limits are the batch's `lower` and `upper`.
 
     A clipped draw gets the gradient that it would have at the limit. That is 0 on average once the
     limit has the right share, and unlike the true gradient it can bring a draw back.
@@ -22,25 +21,22 @@ class Censored(Term):
     term: Term
 
     @property
-    def _copies(self) -> int:
-        return self.term._copies + 1
+    def traits(self) -> Traits:
+        return self.term.traits._replace(copies=self.term.traits.copies + 1)
 
-    def _check_sizes(self, dimensions: int, draws: int) -> None:
-        self.term._check_sizes(dimensions // 3, draws)
+    def check(self, dimensions: int, draws: int, weighted: bool) -> None:
+        self.term.check(dimensions, draws, weighted)
 
-    def _for_scale(self, scale: Callable[[], float]) -> Term:
-        return Censored(self.term._for_scale(lambda: 1.0))  # the residuals' scale, not the limits'
+    def observe(self, backend: Backend, batch: Batch, key: int, first_row: int) -> Any:
+        return self.term.observe(backend, batch, key, first_row), batch.lower, batch.upper
 
-    def _observe(self, backend: Backend, y: Array, key: int, first_row: int) -> Any:
-        observed, lower, upper = y.reshape(3, len(y) // 3, -1)
-        return self.term._observe(backend, observed, key, first_row), lower, upper
-
-    def _compare(self, backend: Backend, samples: Array, observed: Any) -> Comparison:
+    def compare(self, backend: Backend, samples: Array, observed: Any) -> Comparison:
         inner, lower, upper = observed
-        return self.term._compare(backend, censor(backend, samples, lower, upper), inner)
+        clipped = backend.asarray(censor(backend, samples, lower, upper), samples.dtype)
+        return self.term.compare(backend, clipped, inner)
 
-    def _score(self, backend: Backend, totals: Array, weight: float) -> tuple[Scalar, Array]:
-        return self.term._score(backend, totals, weight)
+    def score(self, backend: Backend, totals: Array, factor: float) -> tuple[Scalar, Array]:
+        return self.term.score(backend, totals, factor)
 
 
 def censor(backend: Backend, samples: Array, lower: Array, upper: Array) -> Array:

@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._backends.base import Backend
-from ..._network import MLP
-from ..._noise import draw_noise, draw_pool
-from ..._validation import Array
-from ..warp import Floats
+from ..._backends import Backend
+from ..._core import Array, Floats
+from ..._engine import MLP, as_generator, draw_noise, generate, spread_noise
 
 CHUNK_BYTES = 2**23
 
@@ -42,7 +40,9 @@ class Ensemble:
                 inputs[: len(features)] = features[:, backend.asarray(slots // size, "int64")]
                 draw_noise(backend, inputs[len(features) :], self.noise, key, done)
                 inputs[len(features) :] = self._reshape(inputs[len(features) :])
-                out[:, slots] = backend.to_host(_forward(backend, self.net, theta, inputs))
+                out[:, slots] = backend.to_host(
+                    generate(backend, as_generator(self.net), theta, inputs)
+                )
                 done += len(slots)
         return out.reshape(len(out), features.shape[1], size)
 
@@ -68,12 +68,8 @@ def reshape_noise(noise: Array, scale: float, stretch: float) -> Array:
 
 def even_noise(backend: Backend, net: MLP, features: int, noise: Any, size: int) -> Array:
     """(columns, size), the same at every call. The first column is its strata's midpoints."""
-    from scipy.special import ndtri
-
     pool = backend.xp.empty((net.widths[0] - features, size), net.dtype)
-    draw_pool(backend, pool, noise, 0)
-    quantile = ndtri if noise is None else noise.ppf
-    pool[0] = backend.asarray(quantile((np.arange(size) + 0.5) / size), net.dtype)
+    spread_noise(backend, pool, noise)
     return pool
 
 
@@ -86,12 +82,6 @@ def outputs_for(backend: Backend, net: MLP, theta: Array, features: Array, noise
         part = features[:, start : start + step]
         inputs = backend.xp.empty((net.widths[0], size, part.shape[1]), net.dtype)
         inputs[:width], inputs[width:] = part[:, None], noise[:, :, None]
-        flat = _forward(backend, net, theta, inputs.reshape(len(inputs), -1))
+        flat = generate(backend, as_generator(net), theta, inputs.reshape(len(inputs), -1))
         out[:, :, start : start + step] = flat.reshape(len(out), size, -1)
-    return out
-
-
-def _forward(backend: Backend, net: MLP, theta: Array, inputs: Array) -> Array:
-    out = backend.xp.empty((net.widths[-1], inputs.shape[1]), net.dtype)
-    backend.forward(net._architecture, backend.asarray(theta, net.dtype), inputs, out, None)
     return out

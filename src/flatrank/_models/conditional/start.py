@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ..._network import MLP
-from ..request import Request
-from ..warp import Floats
+from ..._core import Floats
+from ..._engine import MLP
+from ..._transforms import Features
+from ..arguments import FitArguments
 from .ensemble import Ensemble
-from .features import Features
 
 MEMBERS = 5
 WIDTH = 64
@@ -14,19 +14,18 @@ CLUMPED = 0.8  # of the variance, between two groups: a normal law has 0.64, a u
 STEPS, STEEPNESS = 5, 10
 
 
-def first_members(request: Request, features: Features, x: Floats, targets: Floats) -> Ensemble:
-    """Members that give about standard normal residuals, whatever x is.
-
-    targets is (3 f, n), with the residuals first.
-    """
-    outputs = len(targets) // 3
-    clumped = [index for index in range(outputs) if _falls_in_clumps(targets[index])]
-    rng, width = request.rng, max(WIDTH, 8 * outputs)
-    net = request.net or MLP(
+def first_members(
+    arguments: FitArguments, features: Features, x: Floats, residuals: Floats
+) -> Ensemble:
+    """Members that give about standard normal residuals, whatever x is."""
+    outputs = len(residuals)
+    clumped = [index for index in range(outputs) if _falls_in_clumps(residuals[index])]
+    rng, width = arguments.rng, max(WIDTH, 8 * outputs)
+    net = arguments.net or MLP(
         [features.width + outputs, width, width, outputs], "silu", dtype="float32"
     )
     thetas = np.array([net.init(rng) for _ in range(min(MEMBERS, x.shape[1]))])
-    for theta in thetas if request.net is None else ():
+    for theta in thetas if arguments.net is None else ():
         (first, first_bias), (second, _), (last, _) = net.unpack(theta)
         first[features.width :] *= 0.3
         rows = x[:, rng.integers(x.shape[1], size=width)]  # each unit bends near some row
@@ -38,7 +37,7 @@ def first_members(request: Request, features: Features, x: Floats, targets: Floa
         first[features.width : features.width + outputs, :pairs] = both
         second[:pairs, :pairs], last[:pairs] = both.T @ both, both.T
         _add_steps(net, theta, features.width, clumped)
-    return Ensemble(net, thetas, request.noise)
+    return Ensemble(net, thetas, arguments.noise)
 
 
 def _falls_in_clumps(residuals: Floats) -> bool:

@@ -8,17 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._backends.base import AdamSettings, Backend, Scalar
-from ..._losses import Loss
-from ..._losses.base import Criterion, WeightedSum, draw_key
-from ..._optimize.adam import run_adam
-from ..._optimize.monitor import Callback, Monitor, interruptible
-from ..._problem import Problem, Rows, derive_key
-from ..._validation import Array
-from ..warp import Floats
+from ..._backends import Backend, Scalar
+from ..._core import Array, Floats, draw_key
+from ..._engine import Problem, as_generator, derive_key
+from ..._losses import Batch, Criterion
+from ..._optimize import Callback, Hook, Schedule, Start, StoppingRule, interruptible, train
+from ..._transforms import Expander
 from .censored import Censored, censor
 from .ensemble import Ensemble, even_noise, outputs_for, reshape_noise
-from .features import Expander
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
@@ -34,9 +31,9 @@ TAIL_STRETCHES = (0.0, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4)
 NOISE_SCALES = np.geomspace(0.5, 4, 19)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Recipe:
-    loss: Loss
+    criterion: Criterion
     draws: int
     steps: int  # at most
     learning_rate: float
@@ -46,7 +43,7 @@ class Recipe:
 @dataclass(eq=False)
 class Member:
     training_rows: Any
-    held_out: Rows
+    held_out: Batch
     average: Array  # of the recent parameters, which is smoother than any one step's
     best: Array
     best_score: float = math.inf
@@ -65,13 +62,16 @@ class Trainer:
         start: Ensemble,
         expand: Expander,
         x: Floats,
-        targets: Floats,
+        targets: Batch,
         recipe: Recipe,
         rng: np.random.Generator,
     ) -> None:
         self._backend, self._start, self._recipe, self._rng = backend, start, recipe, rng
         dtype = start.net.dtype
-        self._x, self._y = backend.asarray(x, dtype), backend.asarray(targets, dtype)
+        self._x = backend.asarray(x, dtype)
+        self._targets = [
+            backend.asarray(a, dtype) for a in (targets.y, targets.lower, targets.upper)
+        ]
         self._expand: Any = expand
         if x.shape[1] * start.net.widths[0] <= EXPANDED_VALUES:
             self._x, self._expand = expand(self._x), lambda features: features
@@ -84,11 +84,11 @@ class Trainer:
                 Member(np.setdiff1d(order, held), rows, theta.copy(), theta.copy())
             )
         self._width = len(self._expand(self._x[:, :1]))
-        loss = WeightedSum(tuple((weight, Censored(term)) for weight, term in recipe.loss._terms()))
-        criterion = Criterion(loss, backend, self._y, recipe.draws)
+        recipe.criterion.check(len(targets.y), recipe.draws)
+        criterion = recipe.criterion.at_scale(lambda: 1.0).map(Censored)  # the residuals' scale
         self._problem = Problem(
             backend,
-            start.net._architecture,
+            as_generator(start.net),
             criterion,
             rows,
             recipe.draws,
@@ -99,11 +99,24 @@ class Trainer:
     def run(
         self, callback: Callback | None, progress: bool | None
     ) -> tuple[Ensemble, OptimizeResult]:
-        steps, dtype, start = self._recipe.steps, self._start.net.dtype.name, self._start.thetas
-        with Monitor(steps, callback, progress) as monitor:
-            result = run_adam(
-                self._backend, dtype, start.ravel(), self._plan, self._evaluate, steps, monitor
-            )
+        steps = self._recipe.steps
+        result = train(
+            self._backend,
+            self._start.net.dtype,
+            self._evaluate,
+            Start(self._start.thetas.ravel()),
+            Schedule(
+                steps=steps,
+                learning_rate=self._recipe.learning_rate,
+                warm_up=WARM_UP,
+                cool_down=steps / 2,
+                beta2=0.99,
+            ),
+            stop=StoppingRule(1, self._steps_left),
+            hooks=[Hook(AVERAGE_EVERY, self._average)],
+            callback=callback,
+            progress=progress,
+        )
         with interruptible(result):
             self._check(result.nit)
         thetas = np.array([self._backend.to_host(member.best) for member in self._members], float)
@@ -142,14 +155,17 @@ class Trainer:
     def _draw(self, member: Member, theta: Array, noise: Array, rows: int) -> tuple[Array, Array]:
         """Samples (d, K, rows) for held-out rows, and their observations (d, rows)."""
         backend, net = self._backend, self._start.net
-        targets, features, _ = member.held_out.take(slice(rows))
-        y, lower, upper = backend.asarray(targets, net.dtype).reshape(3, net.widths[-1], -1)
-        return censor(backend, outputs_for(backend, net, theta, features, noise), lower, upper), y
+        held = member.held_out.take(slice(rows))
+        samples = censor(
+            backend, outputs_for(backend, net, theta, held.x, noise), held.lower, held.upper
+        )
+        return backend.asarray(samples, net.dtype), backend.asarray(held.y, net.dtype)
 
-    def _take(self, rows: Array) -> Rows:
-        return Rows(self._y[:, rows], self._expand(self._x[:, rows]), None)
+    def _take(self, rows: Array) -> Batch:
+        y, lower, upper = (array[:, rows] for array in self._targets)
+        return Batch(y, x=self._expand(self._x[:, rows]), lower=lower, upper=upper)
 
-    def _next_rows(self, member: Member) -> Rows:
+    def _next_rows(self, member: Member) -> Batch:
         size = min(self._recipe.batch_size, len(member.training_rows))
         if member.position + size > len(member.order):
             shuffled = self._rng.permutation(member.training_rows)
@@ -168,20 +184,15 @@ class Trainer:
                 values.append(value)
         return sum(values) / len(values), gradients.ravel()
 
-    def _plan(self, step: int, theta: Array) -> AdamSettings | None:
-        steps = self._recipe.steps
-        if step % AVERAGE_EVERY == 0:
-            weight = min(1, AVERAGE_EVERY * max(1 / AVERAGED_STEPS, 2 / (step + 1)))
-            for member, own in zip(
-                self._members, theta.reshape(len(self._members), -1), strict=True
-            ):
-                member.average += weight * (own - member.average)
-        if step % max(20, steps // CHECKS) == 0 or step in (8, 40):
+    def _average(self, step: int, _left: int, theta: Array) -> None:
+        weight = min(1, AVERAGE_EVERY * max(1 / AVERAGED_STEPS, 2 / (step + 1)))
+        for member, own in zip(self._members, theta.reshape(len(self._members), -1), strict=True):
+            member.average += weight * (own - member.average)
+
+    def _steps_left(self, step: int, left: int, _theta: Array) -> int:
+        if step % max(20, self._recipe.steps // CHECKS) == 0 or step in (8, 40):
             self._check(step)
-        if all(member.stopped for member in self._members):
-            return None
-        ramp = min(1, (step + 1) / WARM_UP, 2 * (1 - step / steps))
-        return AdamSettings(self._recipe.learning_rate * ramp, beta2=0.99)
+        return 0 if all(member.stopped for member in self._members) else left
 
     def _check(self, step: int) -> None:
         for member in self._members:
@@ -198,7 +209,7 @@ class Trainer:
         backend, net = self._backend, self._start.net
         noise = float(scale) * even_noise(backend, net, self._width, self._start.noise, draws)
         samples, y = self._draw(member, theta, noise, rows)
-        fair = float(backend.energy_total(samples, y, len(y))[0])
+        fair = float(backend.energy_total(samples, y, None, len(y))[0])
         # The fair score takes the draws for independent, which overstates an even spread's.
         errors = float(backend.xp.sqrt(((samples - y[:, None]) ** 2).sum(axis=0)).sum()) / draws
         return (fair + (errors - fair) / draws) / y.shape[1]

@@ -10,22 +10,33 @@ from typing import Any
 import numpy as np
 
 from ..._backends import select_backend
-from ..._optimize.adam import MAX_STEPS
-from ..._optimize.blas import single_threaded_blas
-from ..._optimize.monitor import Callback, check_reporting
-from ..._validation import Seed, random_generator, whole_number
-from ..column import is_whole
-from ..conditional.inputs import Inputs, describe_inputs
+from ..._core import (
+    MAX_HORIZON,
+    MAX_LAGS,
+    MAX_SEASONS,
+    MAX_STEPS,
+    Floats,
+    Seed,
+    check_aligned,
+    is_whole,
+    random_generator,
+    whole_number,
+)
+from ..._data import (
+    Inputs,
+    Series,
+    describe_inputs,
+    read_bounds,
+    read_series,
+    read_whole_numbers,
+    split_series,
+)
+from ..._optimize import Callback, check_reporting, single_threaded_blas
+from ..._transforms import fit_scaling, grows_in_proportion
 from ..fit import fit
-from ..table import check_aligned, read_bounds, read_whole_numbers
-from ..warp import Floats
 from .autoregression import fit_autoregression
-from .forecaster import MAX_HORIZON, Forecaster, Support, read_known
-from .scaling import fit_scaling, grows_in_proportion
-from .series import Series, read_series, split_series
+from .forecaster import Forecaster, Support, read_known
 
-MAX_LAGS = 4096
-MAX_SEASONS = 16
 LEAST_WINDOWS = 10
 FLOOR_SHARE = 0.02  # of values at the lower bound, from which that is a point mass
 LEAST_RETURNS = 5  # to the value that most have, from which that is a point mass

@@ -8,22 +8,30 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._backends import deliver, select_backend
-from ..._backends.base import Backend
-from ..._validation import Array, Seed, flag, random_generator, whole_number
-from .. import records, storage
-from ..column import restrict
-from ..conditional.inputs import Inputs
+from ..._backends import CPU, Backend, deliver, select_backend
+from ..._core import (
+    MAX_HORIZON,
+    MAX_SIZE,
+    Array,
+    Floats,
+    Name,
+    Record,
+    Seed,
+    check_aligned,
+    checked_array,
+    flag,
+    random_generator,
+    require,
+    whole_number,
+)
+from ..._data import Inputs, Layout, Series, despike, read_series
+from ..._storage import pickled_record, register_kind, save_record
+from ..._transforms import Scaling, fit_scaling, restrict
 from ..conditional.model import ConditionalModel
-from ..model import CPU, MAX_SIZE, read_level, refuse_overflow
-from ..table import Layout, Name, check_aligned
-from ..warp import Floats
+from ..model import read_level, refuse_overflow
 from .autoregression import Autoregression
 from .results import Backtest, Forecast, fair_crps
-from .scaling import Scaling, despike, fit_scaling
-from .series import Series, read_series
 
-MAX_HORIZON = 100_000
 PATH_VALUES = 2**22  # in the windows of the paths that advance together
 
 
@@ -184,10 +192,10 @@ class Forecaster:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, which `flatrank.load` reads. A failure leaves an earlier file intact."""
-        storage.write(path, {**self._record(), "noise": None})
+        save_record(path, self._record(), None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Forecaster._from_record, (self._record(), None)
+        return pickled_record(self._record(), None)
 
     def _read(self, argument: str, series: Any) -> Series:
         read = read_series(argument, series, self._layout, self._step)
@@ -239,10 +247,10 @@ class Forecaster:
         predicted[[floor is not None for floor in self._support.floors]] = 0  # drawn whole
         return predicted + self._model._draw(backend, features, 1, rng)[:, :, 0]
 
-    def _record(self) -> records.Record:
+    def _record(self) -> Record:
         return {
             "kind": "forecaster",
-            "layout": records.layout_record(self._layout),
+            "layout": asdict(self._layout),
             "horizon": self._horizon,
             "step": self._step,
             "support": self._support._asdict(),
@@ -255,41 +263,37 @@ class Forecaster:
         }
 
     @classmethod
-    def _from_record(cls, record: records.Record, noise: None) -> Forecaster:
-        layout, line = records.read_layout(record["layout"]), record["linear"]
+    def _from_record(cls, record: Record, noise: None) -> Forecaster:
+        layout, line = Layout.from_record(record["layout"]), record["linear"]
         model, d = ConditionalModel._from_record(record["model"], noise), layout.dimensions
         inputs = None if record["inputs"] is None else Inputs.from_record(record["inputs"])
         known, lags = inputs.width if inputs else 0, whole_number("lags", line["weights"].shape[-1])
 
         def flags(values: Any) -> tuple[bool, ...]:
-            records.require(len(values) == d)
+            require(len(values) == d)
             return tuple(flag("a flag", value) for value in values)
 
         logs, scaling = flags(record["logs"]), None
         if record["scaling"] is not None:
-            scaling = Scaling(
-                logs, *records.checked_array(np.array(record["scaling"], float), 2, d)
-            )
-            records.require((scaling.scales > 0).all())
+            scaling = Scaling(logs, *checked_array(np.array(record["scaling"], float), 2, d))
+            require((scaling.scales > 0).all())
         bounds = tuple((float(low), float(high)) for low, high in record["support"]["bounds"])
         floors = tuple(at if at is None else float(at) for at in record["support"]["floors"])
         linear = Autoregression(
-            records.checked_array(line["weights"], d, d, lags),
-            records.checked_array(line["known_weights"], d, known),
-            records.checked_array(line["intercepts"], d),
-            records.checked_array(line["levels"], 2, d),
-            records.checked_array(line["extremes"], 2, d),
+            checked_array(line["weights"], d, d, lags),
+            checked_array(line["known_weights"], d, known),
+            checked_array(line["intercepts"], d),
+            checked_array(line["levels"], 2, d),
+            checked_array(line["extremes"], 2, d),
             flags(line["reverts"]),
             tuple(whole_number("a season", season) for season in line["seasons"]),
         )
         width = len(linear.describe(np.zeros((d, lags, 1)), np.zeros((d, 1)), np.zeros((known, 1))))
-        records.require(
+        require(
             len(bounds) == len(floors) == d == model._layout.dimensions
             and width == model._inputs.width
         )
-        records.require(
-            all(low < high for low, high in bounds) and isinstance(record["step"], str | None)
-        )
+        require(all(low < high for low, high in bounds) and isinstance(record["step"], str | None))
         return cls(
             layout,
             whole_number("horizon", record["horizon"], most=MAX_HORIZON),
@@ -299,6 +303,9 @@ class Forecaster:
             scaling,
             inputs,
             linear,
-            records.checked_array(record["seen"], 2, width),
+            checked_array(record["seen"], 2, width),
             model,
         )
+
+
+register_kind("forecaster", Forecaster._from_record)

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._validation import whole_number
+from ..._core import Floats, whole_number
+from ..._data import Series
 from ..model import read_levels
-from ..warp import Floats
-from .series import Series
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._network import MLP
-from ..warp import Floats
+from ..._core import Floats
+from ..._engine import MLP
 from .steep import scatter_units
 
 MAX_CLUSTERS = 64

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..warp import Floats, mean_excess
+from ..._core import Floats
+from ..._transforms import mean_excess
 
 
 class Tail(NamedTuple):

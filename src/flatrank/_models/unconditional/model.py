@@ -4,27 +4,33 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._backends import deliver
-from ..._backends.base import Backend
-from ..._losses.base import draw_key
-from ..._network import MLP
-from ..._validation import Array, whole_number
-from .. import records
-from ..column import Column
-from ..encoding import Encoding
-from ..model import CHUNK_VALUES, CPU, Model, read_levels, read_values, refuse_overflow
-from ..table import Layout
-from ..warp import Floats
-from .generator import Generator
+from ..._backends import CPU, Backend, deliver
+from ..._core import (
+    MAX_NOISE_COLUMNS,
+    Array,
+    Floats,
+    Record,
+    checked_array,
+    draw_key,
+    require,
+    whole_number,
+)
+from ..._data import Layout
+from ..._engine import MLP, net_record, read_net
+from ..._storage import register_kind
+from ..._transforms import Column, Encoding
+from ..encoded import encoded_views, read_common
+from ..model import CHUNK_VALUES, Model, read_levels, read_no_x, read_values, refuse_overflow
 from .marginal import Marginal, Tail
+from .sampler import Sampler
 
-MAX_NOISE_COLUMNS = 2048
 GRID_POINTS = 2**16
 REDRAWS = 30
 
@@ -38,22 +44,22 @@ class UnconditionalModel(Model):
         self,
         layout: Layout,
         encoding: Encoding,
-        generator: Generator,
+        sampler: Sampler,
         tails: tuple[tuple[Tail, Tail], ...],
         history: Floats,
     ) -> None:
-        self._layout, self._encoding, self._generator = layout, encoding, generator
-        self._tails, self._history, self._noise = tails, history, generator.noise
+        self._layout, self._encoding, self._sampler = layout, encoding, sampler
+        self._tails, self._history, self._noise = tails, history, sampler.noise
 
     @property
     def net(self) -> MLP:
         """The generator. Its outputs are in standardised units."""
-        return self._generator.net
+        return self._sampler.net
 
     @property
     def theta(self) -> Floats:
         """A copy of the generator's parameters."""
-        return self._generator.theta.copy()
+        return self._sampler.theta.copy()
 
     def quantile(self, q: ArrayLike, x: Any = None) -> Array:
         self._read_x(x)
@@ -90,9 +96,7 @@ class UnconditionalModel(Model):
         return draws.reshape((*shape, *draws.shape[1:]))[()]
 
     def _read_x(self, x: Any) -> Floats:
-        if x is not None:
-            raise ValueError("x was given, but this model was fitted without x")
-        return np.empty((0, 1))
+        return read_no_x(x)
 
     @refuse_overflow
     def _draw(self, backend: Backend, x: Floats, size: int, rng: np.random.Generator) -> Floats:
@@ -108,7 +112,7 @@ class UnconditionalModel(Model):
         return draws.reshape(len(draws), x.shape[1], size)
 
     def _draw_once(self, backend: Backend, count: int, rng: np.random.Generator) -> Floats:
-        t = self._encoding.unwhiten(self._generator.draw(backend, count, draw_key(rng)))
+        t = self._encoding.unwhiten(self._sampler.draw(backend, count, draw_key(rng)))
         for row, marginal in zip(t, self._marginals, strict=True):
             marginal.graft_tails(row, rng)
         return self._encoding.decode(t)
@@ -124,7 +128,7 @@ class UnconditionalModel(Model):
 
     @refuse_overflow
     def _even_outputs(self) -> Floats:
-        return self._encoding.unwhiten(self._generator.pool(CPU, GRID_POINTS))
+        return self._encoding.unwhiten(self._sampler.pool(CPU, GRID_POINTS))
 
     def _only_column(self, method: str) -> tuple[Column, Marginal]:
         if self._layout.dimensions > 1:
@@ -134,28 +138,33 @@ class UnconditionalModel(Model):
             )
         return self._encoding.columns[0], self._marginals[0]
 
-    def _record(self) -> records.Record:
+    def _views(self, observed: Floats, rng: np.random.Generator) -> Callable[[Floats], Floats]:
+        return encoded_views(self._encoding, rng)
+
+    def _record(self) -> Record:
         return {
             "kind": "unconditional",
             **super()._record(),
-            "net": records.net_record(self.net),
-            "theta": self._generator.theta,
+            "encoding": asdict(self._encoding),
+            "net": net_record(self.net),
+            "theta": self._sampler.theta,
             "tails": np.array(self._tails),
         }
 
     @classmethod
-    def _from_record(cls, record: records.Record, noise: Any) -> UnconditionalModel:
-        net = records.read_net(record["net"])
-        layout, encoding, history = records.read_common(record, net.widths[-1])
-        tails = records.checked_array(record["tails"], net.widths[-1], 2, 2)
-        records.require(((tails[..., 0] >= 0) & (tails[..., 0] < 0.5) & (tails[..., 1] > 0)).all())
-        records.require(net.widths[0] <= MAX_NOISE_COLUMNS)
-        generator = Generator(
-            net, records.checked_array(record["theta"], net.n_params, dtype=net.dtype), noise
-        )
+    def _from_record(cls, record: Record, noise: Any) -> UnconditionalModel:
+        net = read_net(record["net"])
+        layout, encoding, history = read_common(record, net.widths[-1])
+        tails = checked_array(record["tails"], net.widths[-1], 2, 2)
+        require(((tails[..., 0] >= 0) & (tails[..., 0] < 0.5) & (tails[..., 1] > 0)).all())
+        require(net.widths[0] <= MAX_NOISE_COLUMNS)
+        sampler = Sampler(net, checked_array(record["theta"], net.n_params, dtype=net.dtype), noise)
         pairs = tuple((Tail(*low), Tail(*high)) for low, high in tails.tolist())
-        return cls(layout, encoding, generator, pairs, history)
+        return cls(layout, encoding, sampler, pairs, history)
 
 
 def _elementwise(function: Callable[[Floats], Floats], values: Floats, given: object) -> Array:
     return deliver(CPU, function(values.ravel()).reshape(values.shape), given)[()]
+
+
+register_kind("unconditional", UnconditionalModel._from_record)

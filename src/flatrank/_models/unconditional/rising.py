@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._network import MLP
+from ..._core import Floats
+from ..._engine import MLP
 from ..diagnostics import mid_ranks
-from ..warp import Floats
 
 FIRST_UNITS = 5
 MAX_UNITS = 128

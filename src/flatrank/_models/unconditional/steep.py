@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..._network import MLP
-from ..warp import Floats
+from ..._core import Floats
+from ..._engine import MLP
 
 _SQUASHING = ("tanh", "sigmoid")
 

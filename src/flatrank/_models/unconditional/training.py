@@ -8,19 +8,25 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..._backends.base import AdamSettings, Backend, Scalar
-from ..._losses import Loss, PooledRankLoss, Sliced
-from ..._losses.base import Criterion, Term, WeightedSum, draw_key
-from ..._losses.rank import DEFAULT_TEMPERATURE
-from ..._losses.sliced import SlicedTerm, directions
-from ..._optimize.adam import run_adam
-from ..._optimize.monitor import Callback, Monitor
-from ..._problem import Minibatches, Problem, Rows
-from ..._validation import Array
+from ..._backends import Backend, Scalar
+from ..._core import Array, Floats, draw_key
+from ..._engine import Minibatches, Problem, as_generator
+from ..._losses import (
+    DEFAULT_TEMPERATURE,
+    Batch,
+    Criterion,
+    PooledRankLoss,
+    PooledTerm,
+    SlicedMean,
+    Term,
+    criterion_of,
+    directions,
+    slice_rank_terms,
+)
+from ..._optimize import Callback, Hook, Schedule, Start, StoppingRule, train
+from ..._transforms import some_rows
 from ..diagnostics import judge_flatness, rank_counts
-from ..encoding import some_rows
-from ..warp import Floats
-from .generator import Generator
+from .sampler import Sampler
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
@@ -30,15 +36,16 @@ WARM_UP = 20
 CHECK_EVERY = 100
 PATIENCE = 8  # checks
 GROW_EVERY = 20
+COOL_EVERY = 10
 CHECKED_ROWS = 2**15
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Recipe:
     """Temperatures are in the encoded data's units, in which the spread is 1."""
 
-    loss: Loss
-    draws: int
+    criterion: Criterion
+    draws: int = 1024
     steps: int  # at most
     learning_rate: float
     hot: float
@@ -55,7 +62,7 @@ class Trainer:
     def __init__(
         self,
         backend: Backend,
-        start: Generator,
+        start: Sampler,
         step_sizes: Floats,
         latent: Floats,
         recipe: Recipe,
@@ -65,13 +72,13 @@ class Trainer:
         self._step_sizes = step_sizes
         self._step_sizes_on_backend = backend.asarray(step_sizes, start.net.dtype)
         self._checked = some_rows(latent, rng, CHECKED_ROWS)
-        self._batches = Minibatches(recipe.batch_size)
-        self._end, self._temperature = recipe.steps, recipe.hot
+        self._temperature = recipe.hot
         self._misfits: list[float] = []
-        self._full_k = max(term._least_pool for _, term in recipe.loss._terms()) or recipe.draws
+        self._full_k = recipe.criterion.traits.least_pool or recipe.draws
         self._k = min(2, self._full_k) if recipe.grow_k else self._full_k
-        self._rows = Rows(backend.asarray(latent, start.net.dtype), None, None)
-        self._problem = self._pose(recipe.loss, recipe.draws, recipe.hot, self._rows, draw_key(rng))
+        self._rows, key = Batch(backend.asarray(latent, start.net.dtype)), draw_key(rng)
+        self._batches = Minibatches(recipe.batch_size, key)
+        self._problem = self._pose(recipe.criterion, recipe.draws, recipe.hot, self._rows, key)
 
     def run(self, callback: Callback | None, progress: bool | None) -> OptimizeResult:
         """Adam works on theta / step_sizes, which gives each parameter its own step size."""
@@ -81,12 +88,24 @@ class Trainer:
             so_far.update(x=so_far.x * self._step_sizes, k=self._k, temperature=self._temperature)
             callback(so_far)
 
-        steps, net = self._recipe.steps, self._start.net
-        start = self._start.theta / self._step_sizes
-        with Monitor(steps, report if callback else None, progress) as monitor:
-            result = run_adam(
-                self._backend, net.dtype.name, start, self._plan, self._evaluate, steps, monitor
-            )
+        recipe = self._recipe
+        result = train(
+            self._backend,
+            self._start.net.dtype,
+            self._evaluate,
+            Start(self._start.theta / self._step_sizes),
+            Schedule(
+                steps=recipe.steps,
+                learning_rate=recipe.learning_rate,
+                warm_up=WARM_UP,
+                cool_down=min(recipe.cool_down, recipe.steps),
+                beta2=0.99,
+            ),
+            stop=StoppingRule(CHECK_EVERY, self._steps_left) if recipe.stop_early else None,
+            hooks=[Hook(GROW_EVERY, self._grow_k), Hook(COOL_EVERY, self._cool)],
+            callback=report if callback else None,
+            progress=progress,
+        )
         result["x"] = result.x * self._step_sizes
         return result
 
@@ -95,37 +114,33 @@ class Trainer:
         value, gradient = self._batches(self._problem, step).value_and_grad(theta, LOSS_SCALE)
         return value / LOSS_SCALE, gradient * self._step_sizes_on_backend
 
-    def _plan(self, step: int, scaled: Array) -> AdamSettings | None:
-        recipe, left = self._recipe, self._end - step
-        if left <= 0:
-            return None
-        due = recipe.stop_early and step % CHECK_EVERY == 0 and left > recipe.cool_down
-        if self._k < self._full_k:
-            if step and step % GROW_EVERY == 0 and self._ranks_look_flat(scaled):
-                self._k = min(2 * self._k, self._full_k)
-        elif due and self._has_converged(scaled * self._step_sizes_on_backend):
-            left = recipe.cool_down
-            self._end = step + left
-        if step % 10 == 0:
-            if step:
-                self._temperature *= (recipe.cold / self._temperature) ** min(1, 10 / left)
-            loss, draws = _with_k(recipe.loss, recipe.draws, self._k / self._full_k)
-            self._problem = self._pose(
-                loss, draws, self._temperature, self._rows, self._problem.key
-            )
-        ramp = min(1, (step + 1) / WARM_UP, left / min(recipe.cool_down, recipe.steps))
-        return AdamSettings(recipe.learning_rate * ramp, beta2=0.99)
+    def _steps_left(self, _step: int, left: int, scaled: Array) -> int:
+        due = self._k == self._full_k and left > self._recipe.cool_down
+        if due and self._has_converged(scaled * self._step_sizes_on_backend):
+            return self._recipe.cool_down
+        return left
 
-    def _pose(self, loss: Loss, draws: int, temperature: float, rows: Rows, key: int) -> Problem:
+    def _grow_k(self, step: int, _left: int, scaled: Array) -> None:
+        if step and self._k < self._full_k and self._ranks_look_flat(scaled):
+            self._k = min(2 * self._k, self._full_k)
+
+    def _cool(self, step: int, left: int, _scaled: Array) -> None:
+        recipe = self._recipe
+        if step:
+            self._temperature *= (recipe.cold / self._temperature) ** min(1, COOL_EVERY / left)
+        criterion, draws = _with_k(recipe.criterion, recipe.draws, self._k / self._full_k)
+        self._problem = self._pose(
+            criterion, draws, self._temperature, self._rows, self._problem.key
+        )
+
+    def _pose(
+        self, criterion: Criterion, draws: int, temperature: float, rows: Batch, key: int
+    ) -> Problem:
         """A temperature that the user fixed stays."""
-
-        def scale() -> float:
-            return temperature / DEFAULT_TEMPERATURE
-
-        tempered = WeightedSum(tuple((w, term._for_scale(scale)) for w, term in loss._terms()))
-        criterion = Criterion(tempered, self._backend, rows.y, draws)
-        net, noise = self._start.net._architecture, self._start.noise
-        return Problem(self._backend, net, criterion, rows, draws, noise, key)
+        criterion.check(len(rows.y), draws)
+        tempered = criterion.at_scale(lambda: temperature / DEFAULT_TEMPERATURE)
+        generator, noise = as_generator(self._start.net), self._start.noise
+        return Problem(self._backend, generator, tempered, rows, draws, noise, key)
 
     def _has_converged(self, theta: Array) -> bool:
         """Whether the fit is as close as the truth would be, or has stopped getting closer.
@@ -134,9 +149,11 @@ class Trainer:
         going much below that learns the sample's noise.
         """
         k, (dimensions, n) = 64, self._checked.shape
-        loss: Loss = PooledRankLoss(k) if dimensions == 1 else Sliced(PooledRankLoss(k), 16)
-        rows = Rows(self._backend.asarray(self._checked, theta.dtype), None, None)
-        problem = self._pose(loss, min(max(4 * n, 2048), CHECKED_ROWS), self._recipe.cold, rows, 0)
+        criterion = slice_rank_terms(criterion_of(PooledRankLoss(k)), dimensions, slices=16)
+        rows = Batch(self._backend.asarray(self._checked, theta.dtype))
+        problem = self._pose(
+            criterion, min(max(4 * n, 2048), CHECKED_ROWS), self._recipe.cold, rows, 0
+        )
         misfits = self._misfits
         misfits.append(
             n * float(problem.value(theta, 1)) / (math.sqrt(math.pi / k) / 2 - 1 / (k + 1))
@@ -158,15 +175,16 @@ class Trainer:
         return judge_flatness(rank_counts(samples, onto @ observed, self._rng)).pvalue > 0.05
 
 
-def _with_k(loss: Loss, draws: int, share: float) -> tuple[Loss, int]:
+def _with_k(criterion: Criterion, draws: int, share: float) -> tuple[Criterion, int]:
     """The loss and draws at that share of the full K: a pooled loss's k, or else the draws."""
 
     def shrink(term: Term) -> Term:
-        if isinstance(term, SlicedTerm):
+        if isinstance(term, SlicedMean):
             return replace(term, term=shrink(term.term))
-        assert isinstance(term, PooledRankLoss)
-        return replace(term, k=max(1, round(share * term.k)))
+        return (
+            replace(term, k=max(1, round(share * term.k))) if isinstance(term, PooledTerm) else term
+        )
 
-    if not loss._is_pooled:
-        return loss, round(share * draws)
-    return WeightedSum(tuple((weight, shrink(term)) for weight, term in loss._terms())), draws
+    if not criterion.traits.pooled:
+        return criterion, round(share * draws)
+    return criterion.map(shrink), draws

@@ -1,7 +1,8 @@
 // BumpLoss and RankLoss. A thread takes whole observations, and sees each through its K logits
 //     logit[k] = sharpness (y - samples[k]) + jitter.
 // samples is (slices, K, rows); y and jitter, which may be null, are (slices, rows). Each slice has
-// `blocks` blocks. partials is (slices, blocks * WARPS, K + 1), and d_counts (slices, K + 1).
+// `blocks` blocks. weights is (rows,) or null.
+// partials is (slices, blocks * WARPS, K + 1), and d_counts (slices, K + 1).
 //
 // The host defines DRAWS as K where K + 1 numbers fit in registers. Otherwise it is 0, and each
 // thread's two vectors lie in scratch (2, K + 1, the grid's threads).
@@ -25,12 +26,12 @@ struct Vector {
 
 // Steps through a thread's observations.
 struct Observations {
-    const real *samples, *y, *jitter;
+    const real *samples, *y, *jitter, *weights;
     real sharpness;
     i64 given_draws, rows, blocks;
     i64 slice = blockIdx.x / (unsigned)blocks;
     i64 row = thread_in_grid() - (slice + 1) * blocks * THREADS;
-    real value = 0, shift = 0;
+    real value = 0, shift = 0, weight = 1;
 
     DEVICE int draws() const { return DRAWS ? DRAWS : given_draws; }
     DEVICE i64 index(int k) const { return (slice * draws() + k) * rows + row; }
@@ -41,6 +42,7 @@ struct Observations {
         if (row >= rows) return false;
         value = y[slice * rows + row];
         if (jitter) shift = jitter[slice * rows + row];
+        if (weights) weight = weights[row];
         return true;
     }
 };
@@ -53,9 +55,10 @@ DEVICE void write_counts(Vector& counts, int K, double* partials) {
 }
 
 // rank = sum_k sigmoid(logit[k]), and bin m gets exp(-((rank - m) / width)^2 / 2).
-KERNEL bump_counts(const real* samples, const real* y, const real* jitter, double sharpness,
-                   i64 draws, i64 rows, i64 blocks, real* scratch, double* partials, double width) {
-    Observations each{samples, y, jitter, (real)sharpness, draws, rows, blocks};
+KERNEL bump_counts(const real* samples, const real* y, const real* jitter, const real* weights,
+                   double sharpness, i64 draws, i64 rows, i64 blocks, real* scratch,
+                   double* partials, double width) {
+    Observations each{samples, y, jitter, weights, (real)sharpness, draws, rows, blocks};
     const int K = each.draws();
     const real per_width = reciprocal((real)width);
     Vector counts(scratch, 0, K);
@@ -65,16 +68,16 @@ KERNEL bump_counts(const real* samples, const real* y, const real* jitter, doubl
         EACH (int k = 0; k < K; k++) rank += sigmoids(each.logit(k)).p;
         EACH (int m = 0; m <= K; m++) {
             real distance = (rank - m) * per_width;
-            counts[m] += exponential(distance * distance, -0.5);
+            counts[m] += each.weight * exponential(distance * distance, -0.5);
         }
     }
     write_counts(counts, K, partials);
 }
 
-KERNEL bump_pull_back(const real* samples, const real* y, const real* jitter, double sharpness,
-                      i64 draws, i64 rows, i64 blocks, real* scratch, const double* d_counts,
-                      real* d_samples, double width) {
-    Observations each{samples, y, jitter, (real)sharpness, draws, rows, blocks};
+KERNEL bump_pull_back(const real* samples, const real* y, const real* jitter, const real* weights,
+                      double sharpness, i64 draws, i64 rows, i64 blocks, real* scratch,
+                      const double* d_counts, real* d_samples, double width) {
+    Observations each{samples, y, jitter, weights, (real)sharpness, draws, rows, blocks};
     const int K = each.draws();
     const real per_width = reciprocal((real)width);
     Vector d_count(scratch, 0, K), slopes(scratch, 1, K);
@@ -90,15 +93,15 @@ KERNEL bump_pull_back(const real* samples, const real* y, const real* jitter, do
             real distance = (rank - m) * per_width;
             d_rank -= d_count[m] * distance * exponential(distance * distance, -0.5);
         }
-        d_rank *= per_width;
+        d_rank *= per_width * each.weight;
         EACH (int k = 0; k < K; k++)
             d_samples[each.index(k)] = slopes[k] * d_rank * -each.sharpness;
     }
 }
 
-// law[m] = P(sum_k Bernoulli(sigmoid(logit[k])) = m), a trial at a time.
+// law[m] = weight P(sum_k Bernoulli(sigmoid(logit[k])) = m), a trial at a time.
 DEVICE void rank_law(const Observations& each, Vector& law) {
-    law[0] = 1;
+    law[0] = each.weight;
     EACH (int k = 0; k < each.draws(); k++) {
         Odds odds = sigmoids(each.logit(k));
         law[k + 1] = odds.p * law[k];
@@ -107,9 +110,10 @@ DEVICE void rank_law(const Observations& each, Vector& law) {
     }
 }
 
-KERNEL rank_counts(const real* samples, const real* y, const real* jitter, double sharpness,
-                   i64 draws, i64 rows, i64 blocks, real* scratch, double* partials) {
-    Observations each{samples, y, jitter, (real)sharpness, draws, rows, blocks};
+KERNEL rank_counts(const real* samples, const real* y, const real* jitter, const real* weights,
+                   double sharpness, i64 draws, i64 rows, i64 blocks, real* scratch,
+                   double* partials) {
+    Observations each{samples, y, jitter, weights, (real)sharpness, draws, rows, blocks};
     const int K = each.draws();
     Vector counts(scratch, 0, K), law(scratch, 1, K);
     EACH (int m = 0; m <= K; m++) counts[m] = 0;
@@ -124,10 +128,10 @@ KERNEL rank_counts(const real* samples, const real* y, const real* jitter, doubl
 // law[m] = q others[m] + p others[m - 1]. Solving that upwards if q >= p, else downwards, divides
 // only by the larger of the two, so errors do not grow. It needs O(K) memory, where the CPU takes
 // O(K^2).
-KERNEL rank_pull_back(const real* samples, const real* y, const real* jitter, double sharpness,
-                      i64 draws, i64 rows, i64 blocks, real* scratch, const double* d_counts,
-                      real* d_samples) {
-    Observations each{samples, y, jitter, (real)sharpness, draws, rows, blocks};
+KERNEL rank_pull_back(const real* samples, const real* y, const real* jitter, const real* weights,
+                      double sharpness, i64 draws, i64 rows, i64 blocks, real* scratch,
+                      const double* d_counts, real* d_samples) {
+    Observations each{samples, y, jitter, weights, (real)sharpness, draws, rows, blocks};
     const int K = each.draws();
     Vector gain(scratch, 0, K), law(scratch, 1, K);
     d_counts += each.slice * (K + 1);

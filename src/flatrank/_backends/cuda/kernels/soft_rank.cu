@@ -65,12 +65,13 @@ KERNEL scan_carries(const double* tables, i64 size, double sharpness, double* ca
     }
 }
 
-// For values (slices, rows): densities = factor (the sum from below + the sum from above), and
-// unless null, ranks = mean_l LaplaceCdf(sharpness (v - g[l])). carries is null if there is one
-// tile.
+// For values (slices, rows): densities = below_factor (the sum from below) + above_factor (the sum
+// from above), and unless null, ranks = mean_l w[l] LaplaceCdf(sharpness (v - g[l])). For those,
+// weight_passed is the weight at or below each value, or null for weights of 1. carries is null if
+// there is one tile.
 KERNEL look_up(const double* tables, const double* carries, i64 size, const double* values,
-               i64 rows, i64 items, double sharpness, double factor, double* densities,
-               double* ranks) {
+               i64 rows, i64 items, double sharpness, double below_factor, double above_factor,
+               const double* weight_passed, double* densities, double* ranks) {
     const i64 tiles = tiles_of(size);
     for (i64 item = thread_in_grid(); item < items; item += threads_in_grid()) {
         const i64 slice = item / rows;
@@ -88,8 +89,9 @@ KERNEL look_up(const double* tables, const double* carries, i64 size, const doub
             gap = value - table[far_end(before, side, size)];
             sums[side] += carries[(2 * slice + side) * tiles + before] * decay(gap, sharpness);
         }
-        densities[item] = factor * (sums[0] + sums[1]);
-        double rank = (2 * passed - sums[0] + sums[1]) * (0.5 / size);
-        if (ranks) ranks[item] = rank > 1 ? 1 : rank;
+        densities[item] = below_factor * sums[0] + above_factor * sums[1];
+        double weight = weight_passed ? weight_passed[item] : passed;
+        double rank = (2 * weight - sums[0] + sums[1]) * (0.5 / size);
+        if (ranks) ranks[item] = rank > 1 ? 1 : rank < 0 ? 0 : rank;
     }
 }

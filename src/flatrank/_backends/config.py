@@ -1,0 +1,16 @@
+"""What this installation runs on."""
+
+from . import cpu
+
+__version__ = "0.1.0"
+
+
+def show_config() -> None:
+    """Print the version, the instruction set in use, OpenMP support and the default threads."""
+    openmp = cpu.runtime.openmp_version()
+    print(f"flatrank {__version__}")
+    print(
+        f"instruction set: {cpu.instruction_set} (of {', '.join(cpu.runtime.instruction_sets())})"
+    )
+    print(f"OpenMP: yes ({openmp})" if openmp else "OpenMP: no (built without it; one thread)")
+    print(f"threads: {cpu.threads.default_threads()}")

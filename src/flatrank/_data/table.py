@@ -1,0 +1,155 @@
+"""Reading users' tables: shapes, column names and per-column arguments."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._core import (
+    LARGEST,
+    Floats,
+    Name,
+    Record,
+    column_array,
+    column_names,
+    flag,
+    is_whole,
+    plain_name,
+    require,
+    to_numpy,
+    whole_number,
+)
+
+
+def host_columns(name: str, value: object) -> Floats:
+    """A checked (n,) or (n, d) array as (d, n) in float64 on the host. Not always a copy."""
+    columns = column_array(name, value)
+    return np.asarray(to_numpy(columns), np.float64)
+
+
+def match_names(argument: str, found: Sequence[Name], expected: Sequence[Name]) -> list[int]:
+    """Where in found each expected name is."""
+    if list(found) == list(expected):
+        return list(range(len(found)))
+    if len(set(found)) < len(found) or sorted(found, key=repr) != sorted(expected, key=repr):
+        raise ValueError(
+            f"{argument} has the columns {list(found)}, but the model has {list(expected)}"
+        )
+    return [list(found).index(name) for name in expected]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The form in which the observations were given."""
+
+    dimensions: int
+    flat: bool  # (n,) and not (n, 1)
+    names: tuple[Name, ...] | None
+
+    def read(self, argument: str, table: object) -> Floats:
+        """Another table of this form as (d, n), with a data frame's columns matched by name."""
+        columns, names = host_columns(argument, table), column_names(table)
+        if self.names and names and hasattr(table, "columns"):
+            return columns[match_names(argument, names, self.names)]
+        if len(columns) != self.dimensions:
+            raise ValueError(
+                f"{argument} has {len(columns)} columns, but the model has {self.dimensions}"
+            )
+        return columns
+
+    def arrange(self, columns: Floats) -> Floats:
+        """(d, ...) in the form that was given: (...) or (..., d)."""
+        return columns[0] if self.flat else np.ascontiguousarray(np.moveaxis(columns, 0, -1))
+
+    def label(self, index: int) -> str:
+        if self.names:
+            return str(self.names[index])
+        return "y" if self.dimensions == 1 else f"column {index}"
+
+    @classmethod
+    def from_record(cls, record: Record) -> Layout:
+        dimensions, names = whole_number("dimensions", record["dimensions"]), record["names"]
+        require(dimensions == 1 or not record["flat"])
+        if names is not None:
+            names = tuple(names)
+            require(len(names) == dimensions and all(isinstance(name, str | int) for name in names))
+        return cls(dimensions, flag("flat", record["flat"]), names)
+
+
+def check_columns(argument: str, count: int, most: int) -> None:
+    if count > most:
+        raise ValueError(
+            f"{argument} gives {count} columns, and the limit is {most}; "
+            "each observation should be a row"
+        )
+
+
+def read_table(argument: str, table: Any, most: int) -> tuple[Floats, Layout]:
+    columns = host_columns(argument, table)
+    check_columns(argument, len(columns), most)
+    if (columns.max(axis=1) / 2 - columns.min(axis=1) / 2 > LARGEST / 2).any():
+        raise ValueError(f"{argument} has a range too large for float64; rescale it")
+    return columns, Layout(len(columns), np.ndim(table) == 1, column_names(table))
+
+
+def _per_column(argument: str, value: Any, layout: Layout, is_single: bool) -> list[Any]:
+    """One value for all columns, a sequence with one for each, or a dict by name."""
+    if isinstance(value, Mapping):
+        names = layout.names or range(layout.dimensions)
+        given = {plain_name(name): entry for name, entry in value.items()}
+        if unknown := [name for name in given if name not in names]:
+            raise ValueError(f"{argument} names {unknown}, but the columns are {list(names)}")
+        return [given.get(name) for name in names]
+    if is_single:
+        return [value] * layout.dimensions
+    if len(value) != layout.dimensions:
+        raise ValueError(f"{argument} has {len(value)} entries for {layout.dimensions} columns")
+    return list(value)
+
+
+def _is_sequence(value: object) -> bool:
+    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
+def read_bounds(bounds: Any, y: Floats, layout: Layout) -> list[tuple[float, float]]:
+    """Each column's (lower, upper). None means from 0 if nothing is negative, else unbounded."""
+    single = not _is_sequence(bounds) or (len(bounds) == 2 and not any(map(_is_sequence, bounds)))
+    result = []
+    for index, pair in enumerate(_per_column("bounds", bounds, layout, single)):
+        least, greatest = y[index].min(), y[index].max()
+        if pair is None:
+            pair = (0 if least >= 0 else None, None)
+        if (
+            not _is_sequence(pair)
+            or len(pair) != 2
+            or not all(end is None or isinstance(end, numbers.Real) for end in pair)
+        ):
+            raise TypeError(f"bounds must be (lower, upper), with None for no bound, not {pair!r}")
+        try:
+            lower = -math.inf if pair[0] is None else float(pair[0])
+            upper = math.inf if pair[1] is None else float(pair[1])
+        except OverflowError:
+            raise ValueError("bounds are too large for float64; None is no bound") from None
+        if not lower < upper:
+            raise ValueError(f"bounds must have lower < upper, not {pair!r}")
+        if least < lower or greatest > upper:
+            outside = np.flatnonzero((y[index] < lower) | (y[index] > upper))
+            raise ValueError(
+                f"{layout.label(index)} has {len(outside)} values outside bounds={pair!r} "
+                f"(first at row {outside[0]})"
+            )
+        result.append((lower, upper))
+    return result
+
+
+def read_whole_numbers(whole_numbers: Any, y: Floats, layout: Layout) -> list[bool | None]:
+    choices = _per_column("whole_numbers", whole_numbers, layout, not _is_sequence(whole_numbers))
+    for index, choice in enumerate(choices):
+        if choice is not None and flag("whole_numbers", choice) and not is_whole(y[index]):
+            raise ValueError(f"whole_numbers is True, but {layout.label(index)} has fractions")
+    return [None if choice is None else bool(choice) for choice in choices]

@@ -1,0 +1,126 @@
+"""What SciPy and `minimize` need of an objective, whatever lies behind it."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from .._backends import Backend, Scalar
+from .._core import (
+    Array,
+    Floats,
+    check_length,
+    finite_array,
+    is_finite,
+    overridden,
+    positive_number,
+    real_array,
+    to_numpy,
+)
+from .shards import ALONE
+
+# (step, theta) -> (value, gradient), all on the backend
+Steps: TypeAlias = Callable[[int, Array], tuple[Scalar, Array]]
+
+COPIED_BYTES = 2**26
+
+
+def keep(backend: Backend, rows_last: Array, dtype: DTypeLike) -> Array:
+    """A private copy on the backend, unless the array is large or on a device already."""
+    if not isinstance(rows_last, np.ndarray) or rows_last.nbytes > COPIED_BYTES:
+        return backend.asarray(rows_last.T, dtype).T
+    return backend.asarray(rows_last, dtype, copy=True)
+
+
+class BaseObjective(ABC):
+    """A smooth function of some parameters."""
+
+    _shards = ALONE
+
+    def __init__(self, backend: Backend, n_params: int, dtype: np.dtype[Any]) -> None:
+        self._backend, self._n_params, self._dtype, self._scale = backend, n_params, dtype, 1.0
+
+    @property
+    def scale(self) -> float:
+        """The value is `scale` times the loss. The default suits SciPy's default tolerances."""
+        return self._scale
+
+    @scale.setter
+    def scale(self, scale: float) -> None:
+        self._scale = positive_number("scale", scale)
+
+    def __call__(self, theta: ArrayLike) -> tuple[float, Floats]:
+        """The value and a new float64 gradient; `(inf, zeros)` where they would not be finite."""
+        return self._evaluate(theta)
+
+    def value(self, theta: ArrayLike) -> float:
+        """The value alone, which costs about half as much; `inf` where it would not be finite."""
+        point = self._usable_theta(theta)
+        value = math.inf if point is None else self._value(point)
+        return value if math.isfinite(value) else math.inf
+
+    def hessp(self, theta: ArrayLike, p: ArrayLike) -> Floats:
+        """The Hessian times p, by a central difference of two exact gradients.
+
+        Expect a relative error near 1e-8 in float64 and 1e-3 in float32, on smooth networks.
+        """
+        with self._shards.together("p") as shared:
+            direction = self._host_vector("p", finite_array("p", p))
+            shared.append(direction)
+        point, largest = self._usable_theta(theta), float(np.abs(direction).max())
+        if largest == 0 or point is None:
+            return np.zeros_like(direction)
+        direction = direction / largest
+        step = 0.1 * float(np.finfo(self._dtype).eps) ** (1 / 3) / np.linalg.norm(direction)
+        evaluate = self if self._has_own("__call__") else self._evaluate
+        ahead, behind = (evaluate(point + h * direction) for h in (step, -step))
+        if math.inf in (ahead[0], behind[0]):
+            return np.zeros_like(point)
+        return np.subtract(ahead[1], behind[1]) / (2 * step) * largest
+
+    @abstractmethod
+    def _value(self, theta: Floats) -> float: ...
+
+    @abstractmethod
+    def _value_and_grad(self, theta: Floats) -> tuple[float, Floats]: ...
+
+    @abstractmethod
+    def _steps(self, batch_size: int | None) -> Steps:
+        """What one run of Adam follows."""
+
+    def _is_stuck_at(self, theta: Floats, value: float) -> bool:
+        return False
+
+    def _misfit(self, theta: Floats) -> float | None:
+        """The rank distance from the data, if that is known to be poor."""
+        return None
+
+    def _has_own(self, method: str) -> bool:
+        """Whether a user's subclass replaces it."""
+        return bool(overridden(type(self), (method,)))
+
+    def _host_vector(self, name: str, vector: Any) -> Floats:
+        return np.asarray(to_numpy(check_length(name, vector, self._n_params)), np.float64)
+
+    def _usable_theta(self, theta: ArrayLike) -> Floats | None:
+        """theta on the host, or None if it is not finite in the generator's dtype."""
+        if self._shards.comm is None:  # spares the common case the context manager's cost
+            vector = self._host_vector("theta", real_array("theta", theta))
+        else:
+            with self._shards.together("theta and scale") as shared:
+                vector = self._host_vector("theta", real_array("theta", theta))
+                shared += [vector, self._scale]
+        return vector if is_finite(vector, self._dtype) else None
+
+    def _evaluate(self, theta: ArrayLike) -> tuple[float, Floats]:
+        point = self._usable_theta(theta)
+        if point is not None:
+            value, gradient = self._value_and_grad(point)
+            if math.isfinite(value) and is_finite(gradient):
+                return value, gradient
+        return math.inf, np.zeros(self._n_params)

@@ -1,0 +1,53 @@
+"""The rows and the noise of each step of training."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import Array
+from .._losses import Batch
+from .problem import Problem, derive_key
+
+
+class Minibatches:
+    """Each step's problem: fresh noise, and the next rows of an epoch's shuffle.
+
+    Both follow from the step's number, so that a run can go on from any step.
+    """
+
+    def __init__(self, batch_size: int | None, key: int) -> None:
+        self._size, self._key = batch_size, key
+        self._rows: Batch | None = None  # those that the order is for
+        self._order: Array = ()
+        self._epoch_start: int | None = None
+
+    def __call__(self, problem: Problem, step: int) -> Problem:
+        key, size = derive_key(problem.key, step), self._size
+        if size is not None and problem.shards.comm is not None:  # this rank's share of the batch
+            size = max(1, round(size * problem.n / problem.shards.all_rows))
+        if size is None or size >= problem.n:
+            return replace(problem, key=key)
+        return replace(problem, key=key, rows=problem.rows.take(self._take(problem, size, step)))
+
+    def _take(self, problem: Problem, size: int, step: int) -> Array:
+        if problem.rows is not self._rows:
+            self._rows, self._counted, self._epoch_start = problem.rows, _counted(problem), None
+        # A short last batch would have a noisier histogram, so its rows wait for the next epoch.
+        position = step % max(1, len(self._counted) // size)
+        if self._epoch_start != step - position:
+            self._epoch_start = step - position
+            rng = np.random.default_rng(derive_key(self._key, self._epoch_start))
+            self._order = problem.backend.asarray(rng.permutation(self._counted), "int64")
+        return self._order[position * size : (position + 1) * size]
+
+
+def _counted(problem: Problem) -> NDArray[np.intp]:
+    """The rows of weight above 0, so that no batch is empty; all, if this rank has none."""
+    if problem.rows.weights is not None:
+        counted = np.flatnonzero(problem.backend.to_host(problem.rows.weights))
+        if len(counted):
+            return counted
+    return np.arange(problem.n)

@@ -1,9 +1,0 @@
-"""The library's own exception and warning."""
-
-
-class BackendUnavailableError(RuntimeError):
-    """The backend that was asked for cannot run here. The message gives the cause and the cure."""
-
-
-class TrainingWarning(UserWarning):
-    """Training cannot start, ended early or ended badly."""

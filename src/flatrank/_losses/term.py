@@ -1,0 +1,69 @@
+"""The two-pass protocol, which built-in losses and users' own meet alike.
+
+No gradient is known until the whole histogram is. So a term first adds up `totals` over the rows,
+then scores them, and then pulls the score's gradient back to each row's samples. Both passes are
+plain sums over rows, which lets them run in chunks. Arrays are laid out as the backends' are.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from .._backends import Backend, Scalar
+from .._core import Array
+from .batch import Batch
+
+
+class Traits(NamedTuple):
+    pooled: bool | None = False  # one pool of draws, or K for each row; None takes either
+    least_pool: int = 0
+    counts_ranks: bool = False  # whether the totals are histograms (slices, bins)
+    splits_by_rows: bool = True  # whether the totals are a sum over the observations
+    is_custom: bool = False  # whether it calls a user's function
+    copies: int = 1  # how many times over it holds the samples in memory
+
+
+class Comparison(NamedTuple):
+    """Some rows' samples set against their observations. Either pass runs when called."""
+
+    totals: Callable[[], Array]
+    pull_back: Callable[[Array], Array]  # d_totals -> d_samples
+    by_slice: Callable[[Array], Iterable[Array]] | None = None  # each slice's part of pull_back
+
+
+class Term(ABC):
+    """A loss that is not a sum."""
+
+    @property
+    def traits(self) -> Traits:
+        return Traits()
+
+    @abstractmethod
+    def check(self, dimensions: int, draws: int, weighted: bool) -> None:
+        """Raises if it cannot take such data."""
+
+    def at_scale(self, scale: Callable[[], float]) -> Term:
+        """This term with the defaults that depend on y's robust scale filled in."""
+        return self
+
+    def histogram_size(self, draws: int) -> int:
+        """The bins of all its slices, if it counts ranks."""
+        return 0
+
+    def on_slices(self) -> Term:
+        """This term as the mean over the leading axis, as the rank losses are already."""
+        return self
+
+    @abstractmethod
+    def observe(self, backend: Backend, batch: Batch, key: int, first_row: int) -> Any:
+        """Whatever `compare` needs that does not depend on the samples."""
+
+    @abstractmethod
+    def compare(self, backend: Backend, samples: Array, observed: Any) -> Comparison:
+        """samples is (dimensions, K, n), or (dimensions, m) for a pool."""
+
+    @abstractmethod
+    def score(self, backend: Backend, totals: Array, factor: float) -> tuple[Scalar, Array]:
+        """factor times the loss, and its gradient in the totals."""

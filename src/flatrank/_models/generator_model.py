@@ -1,0 +1,213 @@
+"""A generator that the user trained, as a model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._backends import CPU, Backend
+from .._core import (
+    Array,
+    Floats,
+    Record,
+    as_result,
+    checked_array,
+    draw_key,
+    finite_array,
+    flag,
+    require,
+    robust_scale,
+    to_numpy,
+)
+from .._data import Inputs, Layout
+from .._engine import (
+    MLP,
+    CustomGenerator,
+    Objective,
+    as_generator,
+    blueprint_of,
+    draw_noise,
+    generate,
+    net_record,
+    read_net,
+    read_theta,
+    spread_noise,
+)
+from .._storage import register_kind
+from .grid import GridModel
+from .model import CHUNK_VALUES, check_directions, read_given_x, read_no_x, refuse_overflow
+
+if TYPE_CHECKING:
+    from scipy.optimize import OptimizeResult
+
+POOL_POINTS = 2**16  # without x there is one grid, so it can be fine
+
+
+def to_model(objective: Objective, theta: ArrayLike | OptimizeResult) -> GeneratorModel:
+    """The objective's generator at `theta`, as a model to sample, check, plot and save.
+
+    Parameters
+    ----------
+    objective : Objective
+        Gives the generator, the law of its noise, and the form of `y` and `x`. No data are kept.
+    theta : array (n_params,), or an optimiser's result
+        A result from `minimize` also gives the model its `history`.
+
+    Returns
+    -------
+    Model
+        Its draws are the generator's outputs, untouched. With a `CustomGenerator` it cannot be
+        saved, but it pickles if the function does.
+    """
+    plan = blueprint_of(objective)
+    result = as_result(theta)
+    generator = as_generator(plan.net)
+    parameters = np.array(to_numpy(read_theta(generator, result["x"])), np.float64)
+    layout = Layout(generator.n_outputs, plan.form.flat, plan.y_names)
+    inputs = Inputs(plan.x_names, (None,) * plan.x_columns) if plan.x_columns else None
+    history = np.array(result.get("history", ()), np.float64)
+    return GeneratorModel(
+        layout, inputs, plan.net, parameters, plan.noise, history, plan.form.on_device
+    )
+
+
+class GeneratorModel(GridModel):
+    """y = generator(theta, [x, noise]). `to_model` makes one.
+
+    `mean`, `quantile`, `interval` and `cdf` are those of each column of y on its own. They come
+    from evenly spread noise, 65,536 draws or 1,000 for each row of x, so they repeat exactly.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        inputs: Inputs | None,
+        net: MLP | CustomGenerator,
+        theta: Floats,
+        noise: Any,
+        history: Floats,
+        on_device: bool,
+    ) -> None:
+        self._layout, self._inputs, self._net, self._theta = layout, inputs, net, theta
+        self._noise, self._history, self._on_device = noise, history, on_device
+        self._generator = as_generator(net, on_device)
+        self._row_values = self._generator.n_inputs
+        if inputs is None:
+            self._points = POOL_POINTS
+
+    @property
+    def net(self) -> Any:
+        """The generator."""
+        return self._net
+
+    @property
+    def theta(self) -> Floats:
+        """A copy of the generator's parameters."""
+        return self._theta.copy()
+
+    def mean(self, x: Any = None) -> Array:
+        """The expected value, for each row of x if there is one; with a last axis d if `y` had."""
+        return self._mean(x, self._points)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, which `flatrank.load` reads. A failure leaves an earlier file intact."""
+        if isinstance(self._net, CustomGenerator):
+            raise TypeError(
+                "a file holds no code, so it cannot hold this model's CustomGenerator; "
+                "pickle the model instead, or keep model.theta"
+            )
+        super().save(path)
+
+    def _read_x(self, x: Any) -> Floats:
+        if self._inputs is None:
+            return read_no_x(x)
+        columns = read_given_x(self._inputs, x)
+        return finite_array("x", columns.T, self._generator.dtype).T
+
+    @refuse_overflow
+    def _draw_chunk(
+        self, backend: Backend, x: Floats, size: int, rng: np.random.Generator
+    ) -> Floats:
+        key = draw_key(rng)
+        return self._run(
+            backend, x, size, lambda out, at: draw_noise(backend, out, self._noise, key, at)
+        )
+
+    def _grid(self, x: Floats, points: int) -> Floats:
+        return self._spread(x) if len(x) else self._only_grid
+
+    @cached_property
+    def _only_grid(self) -> Floats:
+        return self._spread(read_no_x(None))
+
+    @refuse_overflow
+    def _spread(self, x: Floats) -> Floats:
+        pool = np.empty((self._generator.n_inputs - len(x), self._points), self._generator.dtype)
+        spread_noise(CPU, pool, self._noise)
+
+        def fill(out: Array, first: int) -> None:
+            out[:] = pool[:, np.arange(first, first + out.shape[1]) % self._points]
+
+        return np.sort(self._run(CPU, x, self._points, fill))
+
+    def _run(
+        self, backend: Backend, x: Floats, size: int, fill: Callable[[Array, int], None]
+    ) -> Floats:
+        """(d, rows, size). fill(out, first) gives the noise of the draws from number `first` on."""
+        generator = self._generator
+        out = np.empty((generator.n_outputs, x.shape[1] * size))
+        step = max(1, 4 * CHUNK_VALUES // generator.n_inputs)
+        with backend.active():
+            for first in range(0, out.shape[1], step):
+                rows = np.arange(first, min(first + step, out.shape[1])) // size
+                inputs = backend.xp.empty((generator.n_inputs, len(rows)), generator.dtype)
+                inputs[: len(x)] = backend.asarray(x[:, rows], generator.dtype)
+                fill(inputs[len(x) :], first)
+                draws = generate(backend, generator, self._theta, inputs)
+                out[:, first : first + step] = backend.to_host(draws)
+        return out.reshape(len(out), x.shape[1], size)
+
+    def _between(self, low: Floats, high: Floats, share: Floats) -> Floats:
+        """The nearer draw, since a simulator may have no values between them."""
+        return np.where(share <= 0.5, low, high)
+
+    def _views(self, observed: Floats, rng: np.random.Generator) -> Callable[[Floats], Floats]:
+        if len(observed) == 1:
+            return lambda columns: columns
+        scales = [robust_scale(np, column[None]) for column in observed]
+        onto = check_directions(len(observed), rng) / scales
+        return lambda columns: np.vstack([columns, onto @ columns])
+
+    def _record(self) -> Record:
+        net = self._net
+        return {
+            "kind": "generator",
+            **super()._record(),
+            "inputs": self._inputs and asdict(self._inputs),
+            "net": net_record(net)
+            if isinstance(net, MLP)
+            else vars(net) | {"on_device": self._on_device},
+            "theta": self._theta,
+        }
+
+    @classmethod
+    def _from_record(cls, record: Record, noise: Any) -> GeneratorModel:
+        described = dict(record["net"])
+        on_device = flag("on_device", described.pop("on_device", False))
+        net = CustomGenerator(**described) if "function" in described else read_net(described)
+        generator, layout = as_generator(net), Layout.from_record(record["layout"])
+        inputs = None if record["inputs"] is None else Inputs.from_record(record["inputs"])
+        require(layout.dimensions == generator.n_outputs)
+        require(inputs is None or 0 < inputs.width < generator.n_inputs)
+        theta = checked_array(record["theta"], generator.n_params, dtype=generator.dtype)
+        history = np.asarray(record["history"], np.float64).ravel()
+        return cls(layout, inputs, net, theta, noise, history, on_device)
+
+
+register_kind("generator", GeneratorModel._from_record)

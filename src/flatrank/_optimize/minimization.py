@@ -1,0 +1,170 @@
+"""Minimising an objective, by Adam or by a SciPy method."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core import (
+    MAX_STEPS,
+    Floats,
+    TrainingWarning,
+    as_result,
+    one_of,
+    positive_number,
+    read_result,
+    whole_number,
+)
+from .._engine import STUCK, Shards, Steps, Target, as_target, shards_of
+from .blas import single_threaded_blas
+from .loop import Schedule, Start, train
+from .monitor import Callback, Monitor, Status, check_reporting, ending, interruptible
+from .scipy_methods import METHODS, VALUE_ONLY, minimize_by_scipy
+
+if TYPE_CHECKING:
+    from scipy.optimize import OptimizeResult
+
+
+def minimize(
+    objective: Callable[[Any], Any],
+    theta: ArrayLike | OptimizeResult,
+    method: str = "adam",
+    steps: int = 200,
+    learning_rate: float | Callable[[int], float] = 1e-3,
+    batch_size: int | None = None,
+    callback: Callback | None = None,
+    *,
+    options: Mapping[str, Any] | None = None,
+    progress: bool | None = None,
+) -> OptimizeResult:
+    """Minimise an objective from `theta`. Neither is changed.
+
+    Parameters
+    ----------
+    objective : Objective, CustomObjective or callable
+        Any function `theta -> (value, gradient)` will do.
+    theta : array (n_params,), or an earlier result
+        Adam goes on from a result of its own just where that ended, so with the same settings
+        10 + 10 steps equal 20, and the history and the steps' numbers run on. Of any other
+        result, `x` is the start.
+    method : str
+        "adam", which draws fresh noise at each step, or any method of `scipy.optimize.minimize`,
+        which runs on the objective's frozen noise.
+    steps : int
+        Adam's steps, or the most iterations of a SciPy method.
+    learning_rate : float or callable
+        Adam's step size, or a function from the step's number, counted from 0, to it.
+    batch_size : int, optional
+        Rows in each of Adam's steps, shuffled anew every epoch. By default all.
+    callback : callable, optional
+        Gets an `OptimizeResult` with `x`, `fun`, `nit` and `history` after each step, and may
+        raise `StopIteration`. Under Adam `fun` is the loss from which the step was taken, and
+        the callback may give the objective new data with `resample`.
+    options : dict, optional
+        Passed on to a SciPy method.
+    progress : bool, optional
+        Whether to show a progress bar. By default only on a terminal.
+
+    Returns
+    -------
+    OptimizeResult
+        With `x` in float64, `fun`, `history` (each step's loss), `nit`, `nfev`, `success`,
+        `status`, `message` and Adam's `moments`. For an `Objective` with built-in losses, `success`
+        is False if the draws are still clearly far from `y`, and the message says what to do.
+        After Ctrl-C, it warns and returns the best parameters so far.
+    """
+    shards = shards_of(objective)
+    with shards.together("theta and minimize's settings") as shared:
+        names = {name.lower(): name for name in ("adam", *METHODS)}
+        method = one_of("method", names.get(str(method).lower(), method), names.values())
+        earlier = as_result(theta)
+        target = as_target(objective, earlier["x"], needs_gradient=method not in VALUE_ONLY)
+        start = _read_start(target.start, earlier if method == "adam" else {})
+        steps = whole_number("steps", steps, 0, MAX_STEPS)
+        if not callable(learning_rate):
+            learning_rate = positive_number("learning_rate", learning_rate)
+        if batch_size is not None:
+            batch_size = whole_number("batch_size", batch_size)
+            if method != "adam":
+                raise ValueError(f"batch_size needs method='adam': {method} works on all the rows")
+        if options is not None and not isinstance(options, Mapping):
+            raise TypeError(f"options must be a dict, not {options!r}")
+        if options and method == "adam":
+            raise ValueError("options are for SciPy's methods, not for method='adam'")
+        check_reporting(callback, progress)
+        follow = target.steps(batch_size)
+        rate = None if callable(learning_rate) else learning_rate
+        shared += [start.theta, len(start.history), method, steps, rate, batch_size, options]
+    if shards.comm is not None:
+        callback = partial(_report_together, shards, callback)
+
+    with single_threaded_blas():
+        if method == "adam":
+            schedule = Schedule(steps=steps, learning_rate=learning_rate)
+            result = _minimize_by_adam(target, follow, start, schedule, callback, progress)
+        else:
+            with Monitor(steps, callback, progress) as monitor:
+                result = minimize_by_scipy(target, method, steps, options or {}, monitor)
+        with interruptible(result):
+            if result.success and steps and (distance := target.misfit(result.x)):
+                result.update(_poor_fit(method, distance))
+    if result.status in (Status.INTERRUPTED, Status.STUCK, Status.NOT_FINITE):
+        message = STUCK if result.status == Status.STUCK else result.message
+        warnings.warn(message, TrainingWarning, stacklevel=2)
+    return result
+
+
+def _read_start(theta: Floats, earlier: Mapping[str, Any]) -> Start:
+    if "moments" not in earlier:
+        return Start(theta)
+    moments = read_result("the result's moments", earlier["moments"], (2, len(theta)))
+    return Start(theta, moments, np.asarray(earlier["history"], np.float64))
+
+
+def _minimize_by_adam(
+    target: Target,
+    follow: Steps,
+    start: Start,
+    schedule: Schedule,
+    callback: Callback | None,
+    progress: bool | None,
+) -> OptimizeResult:
+    backend, dtype = target.backend, target.dtype
+    with backend.active():
+        result = train(
+            backend, dtype, follow, start, schedule, callback=callback, progress=progress
+        )
+    if result.status == Status.FINISHED:
+        with interruptible(result):
+            result["fun"] = target.value(result.x)
+            # Adam's steps do not shrink with the gradient, so it can leave a start SciPy cannot.
+            losses = result.history[len(start.history) :]
+            stalled = len(losses) and losses[-1] > 0.9 * losses[0]
+            if stalled and target.is_stuck_at(start.theta, losses[0]):
+                result.update(ending(Status.STUCK))
+    return result
+
+
+def _poor_fit(method: str, distance: float) -> dict[str, Any]:
+    cure = (
+        "Raise steps or learning_rate, or pass this result back in to go on, by method='BFGS' too"
+        if method == "adam"
+        else "Try PooledRankLoss if there is no x, another start, or tighter tolerances in options"
+    )
+    return {
+        "status": int(Status.POOR_FIT),
+        "success": False,
+        "message": f"the fit is poor: its cdf is up to {distance:.2f} from the data's. {cure}. "
+        "If that does not help, the generator may be unable to match y",
+    }
+
+
+def _report_together(shards: Shards, callback: Callback | None, so_far: OptimizeResult) -> None:
+    with shards.together():
+        if callback is not None:
+            callback(so_far)

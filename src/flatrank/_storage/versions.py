@@ -1,0 +1,15 @@
+"""The one place that knows the format's versions. docs/format.md describes them."""
+
+# Each kind is written in the oldest version that holds it, so that older releases can read it.
+VERSION_OF_KIND = {"unconditional": 1, "conditional": 1, "forecaster": 1, "generator": 2}
+VERSION = max(VERSION_OF_KIND.values())
+
+
+def check_version(what: str, version: int) -> None:
+    if version > VERSION:
+        raise ValueError(
+            f"{what} has format version {version}, from a newer flatrank; "
+            f"this one reads up to {VERSION}, so upgrade it"
+        )
+    if version == 0:
+        raise ValueError(f"{what} is corrupt: there is no format version 0")
