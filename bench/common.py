@@ -1,6 +1,8 @@
 """Cases, data and timing that the benchmarks share."""
 
+import importlib.util
 import statistics
+import sys
 import time
 from dataclasses import dataclass
 
@@ -72,6 +74,14 @@ def crps_and_coverage(draws, observed):
     low, high = np.quantile(draws, [0.05, 0.95], axis=1)
     crps = np.abs(draws - observed[:, None]).mean() - spread.mean()
     return crps, np.mean((low <= observed) & (observed <= high))
+
+
+def load_build(folder):
+    """Another build of flatrank, such as an earlier commit's `src`, to time in the same process."""
+    spec = importlib.util.spec_from_file_location("other_build", folder / "flatrank/__init__.py")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def timed(function, *arguments, **keywords):

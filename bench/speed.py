@@ -8,15 +8,18 @@ import argparse
 import os
 import subprocess
 import sys
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 import flatrank as fr
 import peers
-from common import CASES, MORE_CASES, median_seconds, mixture, print_header, print_row
+from common import CASES, MORE_CASES, load_build, median_seconds, mixture, print_header, print_row
 
 ADAM_STEPS, ADAM_RATE = 50, 1e-2
 ALL_CASES = CASES | MORE_CASES
+PEERS = ("jax.jit", "PyTorch", "torch.compile")
 
 
 def make_problem(case, dtype):
@@ -38,73 +41,76 @@ def check_agreement(name, theirs, ours, dtype):
             raise SystemExit(f"{name}: the {what} differs from flatrank's by {error:.1e}")
 
 
-def make_objective(case, loss, net, y, noise, **options):
+def make_objective(case, loss, net, y, noise, build=fr, **options):
     # The peers get no jitter. Its cost is one addition for each draw, as it is frozen.
-    chosen = fr.BumpLoss() if loss == "bump" else fr.RankLoss(case.temperature, jitter=False)
-    objective = fr.Objective(net, y, chosen, noise=noise, **options)
+    chosen = build.BumpLoss() if loss == "bump" else build.RankLoss(case.temperature, jitter=False)
+    own_net = build.MLP(case.widths, case.activation, dtype=net.dtype)
+    objective = build.Objective(own_net, y, chosen, case.draws, noise=noise, **options)
     objective.scale = 1
     return objective
 
 
-def compare_gradients(case, loss, dtype, threads):
+def compare_gradients(case, loss, dtype, threads, builds, with_peers):
     net, theta, noise, y = make_problem(case, dtype)
-    objective = make_objective(case, loss, net, y, noise, threads=threads)
-    calls = {}
-    for layout in peers.LAYOUTS:
+    ours, calls = {}, {}
+    for name, build in builds.items():
+        objective = make_objective(case, loss, net, y, noise, build, threads=threads)
+        ours[name] = partial(objective, theta)
+    for layout in peers.LAYOUTS if with_peers else ():
         problem = (case, loss, layout, theta, noise, y)
         calls["jax.jit", layout] = peers.jax_value_and_grad(*problem)
         calls["PyTorch", layout] = peers.torch_value_and_grad(*problem, compiled=False)
         calls["torch.compile", layout] = peers.torch_value_and_grad(*problem, compiled=True)
     for name, call in calls.items():
-        check_agreement(name, call(), objective(theta), dtype)
-    return race(calls, lambda: objective(theta))
+        check_agreement(name, call(), ours["flatrank"](), dtype)
+    return race(calls, ours)
 
 
-def compare_adam(case, dtype, threads):
+def compare_adam(case, dtype, threads, builds, with_peers):
     net, theta, _, y = make_problem(case, dtype)
-    objective = fr.Objective(net, y, fr.BumpLoss(), case.draws, rng=0, threads=threads)
+    options, ours = {"steps": ADAM_STEPS, "learning_rate": ADAM_RATE, "progress": False}, {}
+    for name, build in builds.items():
+        objective = make_objective(case, "bump", net, y, None, build, rng=0, threads=threads)
+        ours[name] = partial(build.minimize, objective, theta, **options)
     calls = {
         ("jax.jit", layout): peers.jax_adam(case, layout, theta, y, ADAM_STEPS, ADAM_RATE)
-        for layout in peers.LAYOUTS
+        for layout in (peers.LAYOUTS if with_peers else ())
     }
-    options = {"steps": ADAM_STEPS, "learning_rate": ADAM_RATE, "progress": False}
-    return race(calls, lambda: fr.minimize(objective, theta, **options), rounds=3)
+    return race(calls, ours, rounds=3)
 
 
 def race(calls, ours, rounds=7):
-    """Seconds for flatrank, each peer in its fastest layout, and the best in the usual layout."""
+    """Seconds for each of our builds, and for each peer in its fastest layout."""
     finalists = {}
     heats = median_seconds(calls, rounds=min(2, rounds // 2))
     for peer, layout in sorted(heats, key=heats.get):
         finalists.setdefault(peer, calls[peer, layout])
-        if layout == "rows":
-            finalists.setdefault("usual layout", calls[peer, layout])
-    return median_seconds({"flatrank": ours, **finalists}, rounds)
+    return median_seconds(ours | finalists, rounds)
 
 
-def report(labels, seconds):
-    ours = seconds.pop("flatrank")
-    theirs = [seconds.get(peer) for peer in ("jax.jit", "PyTorch", "torch.compile")]
-    cells = ["" if time is None else f"{1e3 * time:.3g}" for time in (ours, *theirs)]
-    ratios = (min(seconds.values()) / ours, seconds["usual layout"] / ours)
-    print_row(*labels, *cells, *(f"{ratio:.1f}" for ratio in ratios))
+def report(labels, seconds, builds):
+    best = min(seconds.get(peer, np.inf) for peer in PEERS)
+    times = (f"{1e3 * seconds[name]:.3g}" if name in seconds else "" for name in (*builds, *PEERS))
+    ratios = (f"{best / seconds[name]:.2f}" if best < np.inf else "" for name in builds)
+    print_row(*labels, *times, *ratios)
 
 
-def run_pinned(arguments, threads):
+def run_pinned(arguments, threads, builds):
     import jax
     import torch
 
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)  # as flatrank and XLA do
+    setting = (threads, builds, not arguments.no_peers)
     for job in arguments.jobs:
         kind, dtype = job.split("-")
         jax.config.update("jax_enable_x64", dtype == "float64")
         for name in arguments.cases:
             if kind == "adam":
-                seconds = compare_adam(ALL_CASES[name], dtype, threads)
+                seconds = compare_adam(ALL_CASES[name], dtype, *setting)
             else:
-                seconds = compare_gradients(ALL_CASES[name], kind, dtype, threads)
-            report((job, name, threads), seconds)
+                seconds = compare_gradients(ALL_CASES[name], kind, dtype, *setting)
+            report((job, name, threads), seconds, builds)
 
 
 def main():
@@ -113,14 +119,19 @@ def main():
     parser.add_argument("--jobs", nargs="+", default=jobs, choices=[*jobs, "rank-float64"])
     parser.add_argument("--cases", nargs="+", default=list(CASES), choices=list(ALL_CASES))
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--against", type=Path, help="the folder that holds another build")
+    parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--pinned", type=int, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
+    builds = {"flatrank": fr}
+    if arguments.against:
+        builds["other build"] = load_build(arguments.against)
     if arguments.pinned:
-        run_pinned(arguments, arguments.pinned)
+        run_pinned(arguments, arguments.pinned, builds)
         return
     fr.show_config()
-    times = (f"{name}, ms" for name in ("flatrank", "jax.jit", "PyTorch", "torch.compile"))
-    print_header("job", "case", "threads", *times, "speed-up", "in the usual layout")
+    times = (f"{name}, ms" for name in (*builds, *PEERS))
+    print_header("job", "case", "threads", *times, *(f"{name}'s speed-up" for name in builds))
     cores = sorted(os.sched_getaffinity(0))
     for threads in arguments.threads:
         os.sched_setaffinity(0, cores[:threads])
