@@ -16,6 +16,7 @@ class Case:
     activation: str
     rows: int
     draws: int
+    features: int = 0  # the columns of x
     temperature: float = 0.1
 
 
@@ -26,12 +27,19 @@ CASES = {
     "wide": Case((8, 64, 64, 64, 1), "relu", 4_096, 16),
 }
 MORE_CASES = {
+    "given-x": Case((40, 64, 64, 1), "tanh", 4_096, 16, features=36),
+    "mid-silu": Case((1, 24, 40, 1), "silu", 5_000, 13),
+    "mid-softplus": Case((1, 20, 20, 20, 1), "softplus", 6_001, 10),
+    "mid-relu": Case((1, 32, 32, 1), "relu", 4_096, 16),
     "softplus": Case((2, 19, 1), "softplus", 5_003, 13),
     "sigmoid": Case((5, 50, 17, 1), "sigmoid", 2_000, 5),
     "silu": Case((3, 23, 41, 1), "silu", 3_001, 7),
     "leaky": Case((4, 100, 100, 1), "leaky_relu", 1_500, 9),
     "256-wide": Case((8, 256, 256, 1), "relu", 512, 8),
     "1024-wide": Case((8, 1024, 1024, 1), "relu", 256, 8),
+    "batch-small": Case((1, 10, 1), "tanh", 128, 10),
+    "batch-64": Case((1, 64, 64, 1), "tanh", 128, 10),
+    "batch-4-64": Case((4, 64, 64, 1), "tanh", 128, 10),
 }
 
 

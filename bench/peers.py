@@ -19,17 +19,33 @@ def unpack(theta, widths):
     return layers
 
 
-def arrange(noise, layout):
-    """NumPy noise (n, K, columns), as the layout wants it."""
-    return noise if layout == "rows" else noise.T.copy()
+def arrange(inputs, layout):
+    """NumPy noise (n, K, columns), or a pair of x (n, features) and that, as the layout wants."""
+    if isinstance(inputs, tuple):
+        return tuple(arrange(part, layout) for part in inputs)
+    return inputs if layout == "rows" else inputs.T.copy()
+
+
+def first_layer(layer, x, noise, layout, linear):
+    """With x's share worked out once for each row."""
+    weights, bias = layer
+    if layout == "rows":
+        share = linear(bias, x, weights[: x.shape[1]])
+        return (noise @ weights[x.shape[1] :] + share[:, None]).reshape(-1, len(bias))
+    share = linear(bias[:, None], weights[: len(x)].T, x)
+    own = (weights[len(x) :].T @ noise.reshape(len(noise), -1)).reshape(-1, *noise.shape[1:])
+    return (own + share[:, None]).reshape(len(bias), -1)
 
 
 def generate(layers, noise, activation, layout, linear):
     """Samples (n, K) in the rows layout, else (K, n)."""
     rows = layout == "rows"
+    x, noise = noise if isinstance(noise, tuple) else (None, noise)
     hidden = noise.reshape(-1, noise.shape[-1]) if rows else noise.reshape(len(noise), -1)
     for index, (weights, bias) in enumerate(layers):
-        if rows:
+        if index == 0 and x is not None:
+            hidden = first_layer(layers[0], x, noise, layout, linear)
+        elif rows:
             hidden = linear(bias, hidden, weights)
         elif layout == "broadcast" and weights.shape[0] == 1:
             hidden = weights.T * hidden + bias[:, None]
@@ -93,9 +109,10 @@ def jax_value_and_grad(case, loss, layout, theta, noise, y):
 
 def torch_value_and_grad(case, loss, layout, theta, noise, y, compiled, device="cpu"):
     import torch
+    from torch.utils._pytree import tree_map
 
     activation = getattr(torch.nn.functional, case.activation)
-    noise, y = (torch.from_numpy(array).to(device) for array in (arrange(noise, layout), y))
+    noise, y = tree_map(lambda a: torch.from_numpy(a).to(device), (arrange(noise, layout), y))
     bins = torch.arange(case.draws + 1, dtype=y.dtype, device=device)
     layers = [
         tuple(torch.tensor(array, device=device, requires_grad=True) for array in layer)
@@ -122,7 +139,10 @@ def torch_value_and_grad(case, loss, layout, theta, noise, y, compiled, device="
 
 
 def jax_adam(case, layout, theta, y, steps, learning_rate):
-    """A whole run on BumpLoss in one `lax.scan`, drawing fresh noise at each step."""
+    """A whole run on BumpLoss in one `lax.scan`, drawing fresh noise at each step.
+
+    If y has more rows than the case, each step takes the next of them, with no shuffling.
+    """
     import jax
     import jax.numpy as jnp
 
@@ -134,7 +154,8 @@ def jax_adam(case, layout, theta, y, steps, learning_rate):
         def step(state, count):
             theta, mean, square = state
             noise = jax.random.normal(jax.random.fold_in(key, count), shape, y.dtype)
-            value, gradient = value_and_grad(theta, noise, y)
+            batches = y.reshape(-1, case.rows)
+            value, gradient = value_and_grad(theta, noise, batches[count % len(batches)])
             mean = 0.9 * mean + 0.1 * gradient
             square = 0.999 * square + 0.001 * gradient**2
             move = mean / (1 - 0.9**count) / (jnp.sqrt(square / (1 - 0.999**count)) + 1e-8)

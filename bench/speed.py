@@ -8,14 +8,18 @@ import argparse
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 import flatrank as fr
 import peers
 from common import CASES, MORE_CASES, load_build, median_seconds, mixture, print_header, print_row
+from flatrank._backends.cpu import CpuBackend
 
 ADAM_STEPS, ADAM_RATE = 50, 1e-2
 ALL_CASES = CASES | MORE_CASES
@@ -29,6 +33,8 @@ def make_problem(case, dtype):
     noise = rng.standard_normal((case.rows, case.draws, case.widths[0])).astype(dtype)
     theta = net.init(rng).astype(dtype)
     theta[-1] -= 1.5 + net(theta, noise[:1000, 0]).mean()
+    if case.features:
+        noise = noise[:, 0, : case.features].copy(), noise[..., case.features :].copy()
     return net, theta, noise, mixture(case.rows, rng).astype(dtype)
 
 
@@ -45,35 +51,52 @@ def make_objective(case, loss, net, y, noise, build=fr, **options):
     # The peers get no jitter. Its cost is one addition for each draw, as it is frozen.
     chosen = build.BumpLoss() if loss == "bump" else build.RankLoss(case.temperature, jitter=False)
     own_net = build.MLP(case.widths, case.activation, dtype=net.dtype)
-    objective = build.Objective(own_net, y, chosen, case.draws, noise=noise, **options)
+    x, noise = noise if isinstance(noise, tuple) else (None, noise)
+    objective = build.Objective(own_net, y, chosen, case.draws, x, noise, **options)
     objective.scale = 1
     return objective
+
+
+def at_next_theta(objective, thetas):
+    return objective(next(thetas))
 
 
 def compare_gradients(case, loss, dtype, threads, builds, with_peers):
     net, theta, noise, y = make_problem(case, dtype)
     ours, calls = {}, {}
+    nudges = 1e-3 * np.arange(3)[:, None] * np.sin(np.arange(len(theta)))
     for name, build in builds.items():
         objective = make_objective(case, loss, net, y, noise, build, threads=threads)
-        ours[name] = partial(objective, theta)
+        ours[name] = partial(at_next_theta, objective, cycle(theta + nudges))
     for layout in peers.LAYOUTS if with_peers else ():
         problem = (case, loss, layout, theta, noise, y)
         calls["jax.jit", layout] = peers.jax_value_and_grad(*problem)
         calls["PyTorch", layout] = peers.torch_value_and_grad(*problem, compiled=False)
         calls["torch.compile", layout] = peers.torch_value_and_grad(*problem, compiled=True)
+    expected = ours["flatrank"]()
     for name, call in calls.items():
-        check_agreement(name, call(), ours["flatrank"](), dtype)
+        check_agreement(name, call(), expected, dtype)
+    if case.widths[0] == 1:
+        with mock.patch.object(CpuBackend, "tabulates", False):
+            direct = make_objective(case, loss, net, y, noise, threads=threads)
+            check_agreement("the direct path", direct(theta), expected, dtype)
+        ours["direct path"] = partial(at_next_theta, direct, cycle(theta + nudges))
     return race(calls, ours)
 
 
 def compare_adam(case, dtype, threads, builds, with_peers):
-    net, theta, _, y = make_problem(case, dtype)
-    options, ours = {"steps": ADAM_STEPS, "learning_rate": ADAM_RATE, "progress": False}, {}
+    """A small case's steps are on minibatches of its size, from a hundred times as many rows."""
+    batch_size = case.rows if case.rows <= 128 else None
+    net, theta, _, y = make_problem(
+        replace(case, rows=100 * case.rows) if batch_size else case, dtype
+    )
+    steps = ADAM_STEPS * (6 if batch_size else 1)
+    options, ours = {"steps": steps, "learning_rate": ADAM_RATE, "progress": False}, {}
     for name, build in builds.items():
         objective = make_objective(case, "bump", net, y, None, build, rng=0, threads=threads)
-        ours[name] = partial(build.minimize, objective, theta, **options)
+        ours[name] = partial(build.minimize, objective, theta, batch_size=batch_size, **options)
     calls = {
-        ("jax.jit", layout): peers.jax_adam(case, layout, theta, y, ADAM_STEPS, ADAM_RATE)
+        ("jax.jit", layout): peers.jax_adam(case, layout, theta, y, steps, ADAM_RATE)
         for layout in (peers.LAYOUTS if with_peers else ())
     }
     return race(calls, ours, rounds=3)
@@ -91,7 +114,10 @@ def race(calls, ours, rounds=7):
 def report(labels, seconds, builds):
     best = min(seconds.get(peer, np.inf) for peer in PEERS)
     times = (f"{1e3 * seconds[name]:.3g}" if name in seconds else "" for name in (*builds, *PEERS))
-    ratios = (f"{best / seconds[name]:.2f}" if best < np.inf else "" for name in builds)
+    ratios = (
+        f"{best / seconds[name]:.2f}" if best < np.inf and name in seconds else ""
+        for name in builds
+    )
     print_row(*labels, *times, *ratios)
 
 
@@ -110,7 +136,7 @@ def run_pinned(arguments, threads, builds):
                 seconds = compare_adam(ALL_CASES[name], dtype, *setting)
             else:
                 seconds = compare_gradients(ALL_CASES[name], kind, dtype, *setting)
-            report((job, name, threads), seconds, builds)
+            report((job, name, threads), seconds, [*builds, "direct path"])
 
 
 def main():
@@ -130,8 +156,9 @@ def main():
         run_pinned(arguments, arguments.pinned, builds)
         return
     fr.show_config()
-    times = (f"{name}, ms" for name in (*builds, *PEERS))
-    print_header("job", "case", "threads", *times, *(f"{name}'s speed-up" for name in builds))
+    ours = (*builds, "direct path")
+    times = (f"{name}, ms" for name in (*ours, *PEERS))
+    print_header("job", "case", "threads", *times, *(f"{name}'s speed-up" for name in ours))
     cores = sorted(os.sched_getaffinity(0))
     for threads in arguments.threads:
         os.sched_setaffinity(0, cores[:threads])

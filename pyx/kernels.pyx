@@ -2,9 +2,9 @@
 
 cimport numpy as cnp
 from cython.parallel cimport prange, threadid
-from libc.math cimport INFINITY, M_LN2, M_LOG2E, M_SQRT2, ceil, isfinite, sqrt
+from libc.math cimport INFINITY, M_LN2, M_LOG2E, M_SQRT2, NAN, ceil, isfinite, isnan, log2, sqrt
 from libc.stdint cimport int32_t, uint32_t, uint64_t, uintptr_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy, memmove, memset
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from simd cimport *  # no-cython-lint
@@ -20,7 +20,12 @@ include "core/noise.pxi"
 
 include "network/dense.pxi"
 include "network/activations.pxi"
+include "network/tiles.pxi"
 include "network/network.pxi"
+include "network/survey.pxi"
+include "network/lookup.pxi"
+include "network/table.pxi"
+include "network/run.pxi"
 
 include "losses/comparisons.pxi"
 include "losses/bump_loss.pxi"
@@ -32,3 +37,5 @@ include "losses/flatness.pxi"
 
 include "optimize/fused.pxi"
 include "optimize/adam.pxi"
+include "optimize/batches.pxi"
+include "optimize/descent.pxi"

@@ -9,6 +9,11 @@ cdef enum:  # the order of flatrank._backends.base.Law
     LAPLACE
 
 
+cdef enum:  # and of Stream
+    INPUT_STREAM
+    JITTER_STREAM
+
+
 cdef struct NoiseJob:
     int law
     uint64_t key, first_row
@@ -119,15 +124,20 @@ cdef void noise_block(const void* data, Py_ssize_t block, vec* _scratch) noexcep
                            job.out + slot * job.rows + row, job.rows - row)
 
 
+cdef int draw_into(int law, uint64_t key, uint32_t stream, uint64_t first_row, real* out,
+                   Py_ssize_t slots, Py_ssize_t rows, policy) except -1:
+    cdef NoiseJob job = NoiseJob(law, key, first_row, stream, slots, rows, 0, out)
+    job.blocks = count_blocks(ceil_divide(rows, TILE_ROWS),
+                              ceil_divide(256 // TILE_VECTORS, max(1, slots)))
+    return run_blocks(noise_block, &job, job.blocks, 0, policy)
+
+
 def fill_noise(int law, uint64_t key, uint32_t stream, uint64_t first_row,
                cnp.ndarray out not None, policy):
     """Fills out (slots, rows) with the noise of the rows from first_row on."""
-    cdef NoiseJob job
-    job.law, job.key, job.stream, job.first_row = law, key, stream, first_row
-    job.slots, job.rows = out.shape[0], out.shape[1]
-    job.out = <real*>data_of(out, REAL, job.slots * job.rows)
-    job.blocks = count_blocks(ceil_divide(job.rows, TILE_ROWS), ceil_divide(32, max(1, job.slots)))
-    run_blocks(noise_block, &job, job.blocks, 0, policy)
+    cdef Py_ssize_t slots = out.shape[0], rows = out.shape[1]
+    draw_into(law, key, stream, first_row, <real*>data_of(out, REAL, slots * rows), slots, rows,
+              policy)
 
 
 def fill_pool(int law, uint64_t key, uint32_t stream, tuple steps, cnp.ndarray out not None):

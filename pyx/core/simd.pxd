@@ -1,4 +1,4 @@
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint32_t, uint64_t
 
 
 cdef extern from "simd.h" nogil:
@@ -14,6 +14,7 @@ cdef extern from "simd.h" nogil:
         TILE_VECTORS
         TILE_ROWS
         TILE_WIDES
+        REGISTERS
 
     const real ROUNDER
 
@@ -25,7 +26,12 @@ cdef extern from "simd.h" nogil:
     vec pow2(vec n_plus_rounder)
     vec floor_log2(vec x)
     void prefetch(const void* line)
+    void prefetch_near(const void* line)
+    bint has_nan(vec x)
     void transpose_quads(const real* source, Py_ssize_t step, real* target, Py_ssize_t out_step)
+    vec zip_halves(vec a, vec b, int half)
+    void gather_quads(const real* table, const int32_t* at, vec* four)
+    void scatter_quads(double* sums, const int32_t* at, vec* four)
     wide multiply_low_words(wide a, uint32_t b)
     unsigned flush_subnormals()
     void restore_subnormals(unsigned flags)

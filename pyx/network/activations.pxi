@@ -1,5 +1,5 @@
 # Activations and their adjoints, in place on a tile.
-# Needs: vector_math.
+# Needs: vector_math, dense.
 
 cdef enum:  # the order of flatrank._backends.base.ACTIVATIONS
     IDENTITY
@@ -52,6 +52,16 @@ cdef inline void apply_activation(int activation, vec x, Reduced exponent, vec* 
     saved[0] = x
 
 
+cdef inline void fetch_unit(int activation, const vec* saved, Py_ssize_t count,
+                            Py_ssize_t ahead) noexcept nogil:
+    """Asks for what the unit saves in the record that is `ahead` bytes on, unless that is 0."""
+    cdef Py_ssize_t part
+    cdef uintptr_t address
+    for part in range(saved_per_unit(activation) if ahead else 0):
+        address = <uintptr_t>(saved + part * count) + ahead
+        fetch_features(&address, 1)
+
+
 cdef struct SingleInput:
     # A layer with a single input is elementwise, so it joins its activation's sweep.
     const vec* inputs  # NULL if the layer is not one
@@ -60,13 +70,14 @@ cdef struct SingleInput:
 
 
 cdef inline void sweep_forward(int activation, vec* values, Py_ssize_t units,
-                               SingleInput own) noexcept nogil:
+                               SingleInput own, Py_ssize_t ahead) noexcept nogil:
     cdef Py_ssize_t unit, v, count = units * TILE_VECTORS
     cdef vec[TILE_VECTORS] x
     cdef Reduced[TILE_VECTORS] exponents
     if own.inputs == NULL and activation == IDENTITY:
         return
     for unit in range(units):
+        fetch_unit(activation, values, count, ahead)
         if own.inputs == NULL:
             for v in range(TILE_VECTORS):
                 x[v] = values[v]
@@ -80,24 +91,25 @@ cdef inline void sweep_forward(int activation, vec* values, Py_ssize_t units,
         values += TILE_VECTORS
 
 
-cdef void activate(int activation, vec* values, Py_ssize_t units, SingleInput own) noexcept nogil:
+cdef void activate(int activation, vec* values, Py_ssize_t units, SingleInput own,
+                   Py_ssize_t ahead) noexcept nogil:
     """In place, or from the single input if there is one. Each branch inlines its own function."""
     if activation == TANH:
-        sweep_forward(TANH, values, units, own)
+        sweep_forward(TANH, values, units, own, ahead)
     elif activation == RELU:
-        sweep_forward(RELU, values, units, own)
+        sweep_forward(RELU, values, units, own, ahead)
     elif activation == LEAKY_RELU:
-        sweep_forward(LEAKY_RELU, values, units, own)
+        sweep_forward(LEAKY_RELU, values, units, own, ahead)
     elif activation == ELU:
-        sweep_forward(ELU, values, units, own)
+        sweep_forward(ELU, values, units, own, ahead)
     elif activation == SIGMOID:
-        sweep_forward(SIGMOID, values, units, own)
+        sweep_forward(SIGMOID, values, units, own, ahead)
     elif activation == SOFTPLUS:
-        sweep_forward(SOFTPLUS, values, units, own)
+        sweep_forward(SOFTPLUS, values, units, own, ahead)
     elif activation == SILU:
-        sweep_forward(SILU, values, units, own)
+        sweep_forward(SILU, values, units, own, ahead)
     else:
-        sweep_forward(IDENTITY, values, units, own)
+        sweep_forward(IDENTITY, values, units, own, ahead)
 
 
 cdef inline vec times_slope(int activation, vec d, const vec* saved,
@@ -130,10 +142,11 @@ cdef struct SingleOutput:
 
 cdef inline void sweep_units(int activation, const vec* saved, vec* d, vec* d_bias,
                              Py_ssize_t units, SingleOutput above, bint feeds_one_output,
-                             SingleInput own, bint has_one_input) noexcept nogil:
+                             SingleInput own, bint has_one_input, Py_ssize_t ahead) noexcept nogil:
     cdef vec d_unit, weight = splat(0), bias_sum, above_sum = weight, own_sum = weight
     cdef Py_ssize_t unit, v, count = units * TILE_VECTORS
     for unit in range(units):
+        fetch_unit(activation, saved, count, ahead)
         bias_sum = d_bias[unit]
         if feeds_one_output:
             weight, above_sum = splat(above.weights[unit]), above.d_weights[unit]
@@ -160,36 +173,37 @@ cdef inline void sweep_units(int activation, const vec* saved, vec* d, vec* d_bi
 
 cdef inline void sweep_backward(int activation, const vec* saved, vec* d, vec* d_bias,
                                 Py_ssize_t units, SingleOutput above,
-                                SingleInput own) noexcept nogil:
+                                SingleInput own, Py_ssize_t ahead) noexcept nogil:
     if above.weights != NULL and own.inputs != NULL:
-        sweep_units(activation, saved, d, d_bias, units, above, True, own, True)
+        sweep_units(activation, saved, d, d_bias, units, above, True, own, True, ahead)
     elif above.weights != NULL:
-        sweep_units(activation, saved, d, d_bias, units, above, True, own, False)
+        sweep_units(activation, saved, d, d_bias, units, above, True, own, False, ahead)
     elif own.inputs != NULL:
-        sweep_units(activation, saved, d, d_bias, units, above, False, own, True)
+        sweep_units(activation, saved, d, d_bias, units, above, False, own, True, ahead)
     else:
-        sweep_units(activation, saved, d, d_bias, units, above, False, own, False)
+        sweep_units(activation, saved, d, d_bias, units, above, False, own, False, ahead)
 
 
 cdef void activate_backward(int activation, const vec* saved, vec* d, vec* d_bias,
-                            Py_ssize_t units, SingleOutput above, SingleInput own) noexcept nogil:
+                            Py_ssize_t units, SingleOutput above, SingleInput own,
+                            Py_ssize_t ahead) noexcept nogil:
     """Takes d from the units' outputs to their inputs, in place, and adds its rows to d_bias.
 
     Below a single output, d comes from that. With a single input, it goes to the weights.
     """
     if activation == TANH:
-        sweep_backward(TANH, saved, d, d_bias, units, above, own)
+        sweep_backward(TANH, saved, d, d_bias, units, above, own, ahead)
     elif activation == RELU:
-        sweep_backward(RELU, saved, d, d_bias, units, above, own)
+        sweep_backward(RELU, saved, d, d_bias, units, above, own, ahead)
     elif activation == LEAKY_RELU:
-        sweep_backward(LEAKY_RELU, saved, d, d_bias, units, above, own)
+        sweep_backward(LEAKY_RELU, saved, d, d_bias, units, above, own, ahead)
     elif activation == ELU:
-        sweep_backward(ELU, saved, d, d_bias, units, above, own)
+        sweep_backward(ELU, saved, d, d_bias, units, above, own, ahead)
     elif activation == SIGMOID:
-        sweep_backward(SIGMOID, saved, d, d_bias, units, above, own)
+        sweep_backward(SIGMOID, saved, d, d_bias, units, above, own, ahead)
     elif activation == SOFTPLUS:
-        sweep_backward(SOFTPLUS, saved, d, d_bias, units, above, own)
+        sweep_backward(SOFTPLUS, saved, d, d_bias, units, above, own, ahead)
     elif activation == SILU:
-        sweep_backward(SILU, saved, d, d_bias, units, above, own)
+        sweep_backward(SILU, saved, d, d_bias, units, above, own, ahead)
     else:
-        sweep_backward(IDENTITY, saved, d, d_bias, units, above, own)
+        sweep_backward(IDENTITY, saved, d, d_bias, units, above, own, ahead)

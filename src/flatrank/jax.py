@@ -25,7 +25,7 @@ DLPACK_CPU = 1
 
 
 def wrap(obj: Loss | MLP, *, threads: int | None = None) -> Callable[..., jax.Array]:
-    """A loss as `f(samples, y, seed=0)`, or a network as `f(theta, inputs)`.
+    """A loss as `f(samples, y, seed=0, *, weights=None)`, or a network as `f(theta, inputs)`.
 
     They work under `jit`, `vmap` and first-order reverse differentiation, and the seed may be
     traced. The kernels read XLA's own buffers, with the CUDA backend for those on a GPU.
@@ -43,45 +43,50 @@ def wrap(obj: Loss | MLP, *, threads: int | None = None) -> Callable[..., jax.Ar
 
 def _wrap_loss(loss: Loss, threads: int | None) -> Callable[..., jax.Array]:
     @_callback
-    def value(samples: Array, y: Array, seed: Array) -> Sequence[Array]:
-        return [loss(samples, y, int(seed), threads=threads)]
+    def value(samples: Array, y: Array, seed: Array, weights: Array = None) -> Sequence[Array]:
+        return [loss(samples, y, int(seed), weights=weights, threads=threads)]
 
     @_callback
-    def value_and_grad(samples: Array, y: Array, seed: Array) -> Sequence[Array]:
-        return loss.value_and_grad(samples, y, int(seed), threads=threads)
+    def value_and_grad(
+        samples: Array, y: Array, seed: Array, weights: Array = None
+    ) -> Sequence[Array]:
+        return loss.value_and_grad(samples, y, int(seed), weights=weights, threads=threads)
 
     @jax.custom_vjp
-    def differentiable(samples: jax.Array, y: jax.Array, seed: jax.Array) -> jax.Array:
-        return value([((), samples.dtype)], samples, y, seed)[0]
+    def differentiable(samples: jax.Array, data: tuple[jax.Array, ...]) -> jax.Array:
+        return value([((), samples.dtype)], samples, *data)[0]
 
-    def forward(samples: Any, y: Any, seed: Any) -> tuple[jax.Array, jax.Array]:
-        if y.perturbed:
-            raise ValueError("the loss has no gradient in y; pass jax.lax.stop_gradient(y)")
+    def forward(samples: Any, data: Any) -> tuple[jax.Array, jax.Array]:
+        if any(part.perturbed for part in data):
+            raise ValueError("the loss has no gradient in y or weights; use jax.lax.stop_gradient")
         draws = samples.value
         results = [((), draws.dtype), (draws.shape, draws.dtype)]
-        total, gradient = value_and_grad(results, draws, y.value, seed.value)
+        total, gradient = value_and_grad(results, draws, *(part.value for part in data))
         return total, _sharded_like(draws, gradient)
 
     def backward(gradient: jax.Array, d_value: Any) -> tuple[jax.Array | None, ...]:
         unused = isinstance(d_value, jax.custom_derivatives.SymbolicZero)
-        return None if unused else d_value * gradient, None, None
+        return None if unused else d_value * gradient, None
 
     differentiable.defvjp(forward, backward, symbolic_zeros=True)
 
     @jax.jit
-    def compiled(samples: jax.Array, y: jax.Array, seed: jax.Array) -> jax.Array:
+    def compiled(
+        samples: jax.Array, y: jax.Array, seed: jax.Array, *weights: jax.Array
+    ) -> jax.Array:
         real_array("samples", _blank(samples))
         check_samples(
-            criterion_of(loss), samples.shape, column_array("y", _blank(y)), weighted=False
+            criterion_of(loss), samples.shape, column_array("y", _blank(y)), weighted=bool(weights)
         )
-        return differentiable(samples, y, seed)
+        return differentiable(samples, (y, seed, *weights))
 
-    def function(samples: Any, y: Any, seed: Any = 0) -> jax.Array:
+    def function(samples: Any, y: Any, seed: Any = 0, *, weights: Any = None) -> jax.Array:
         if not isinstance(seed, jax.Array):
             seed = np.uint32(whole_number("seed", seed, 0, 2**32 - 1))
         elif seed.shape or not jnp.issubdtype(seed.dtype, jnp.integer):
             raise TypeError(f"seed must be one whole number, not {seed.dtype}{list(seed.shape)}")
-        return compiled(_floating("samples", samples), _floating("y", y), seed)
+        more = () if weights is None else (_floating("weights", weights),)
+        return compiled(_floating("samples", samples), _floating("y", y), seed, *more)
 
     return function
 

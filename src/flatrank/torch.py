@@ -22,7 +22,7 @@ __all__ = ["wrap"]
 
 
 def wrap(obj: Loss | MLP, *, threads: int | None = None) -> Callable[..., torch.Tensor]:
-    """A loss as `f(samples, y, seed=0)`, or a network as `f(theta, inputs)`.
+    """A loss as `f(samples, y, seed=0, *, weights=None)`, or a network as `f(theta, inputs)`.
 
     Tensors are shared, not copied, and those on a GPU go to the CUDA backend. A loss is
     differentiable in the samples and a network in both arguments, once and in reverse mode. Second
@@ -43,14 +43,20 @@ def wrap(obj: Loss | MLP, *, threads: int | None = None) -> Callable[..., torch.
         raise TypeError(f"wrap takes a flatrank loss or MLP, not {obj!r}")
     criterion_of(obj)
 
-    def loss(samples: torch.Tensor, y: torch.Tensor, seed: int = 0) -> torch.Tensor:
-        samples, y = _on_one_device(samples=samples, y=y)
+    def loss(
+        samples: torch.Tensor, y: torch.Tensor, seed: int = 0, *, weights: Any = None
+    ) -> torch.Tensor:
+        data = {"y": y} if weights is None else {"y": y, "weights": weights}
+        samples, *tensors = _on_one_device(samples=samples, **data)
         seed = whole_number("seed", seed.item() if isinstance(seed, torch.Tensor) else seed, 0)
-        if _needs_gradient(y):
-            raise ValueError("the loss has no gradient in y; pass y.detach()")
+        options: dict[str, Any] = {"rng": seed, "threads": threads}
+        for name, tensor in zip(data, tensors, strict=True):
+            if _needs_gradient(tensor):
+                raise ValueError(f"the loss has no gradient in {name}; pass {name}.detach()")
+            options[name] = _array(tensor)
         if not _needs_gradient(samples):
-            return _scalar(obj(_array(samples), _array(y), seed, threads=threads), samples)
-        return _Loss.apply(samples, y, obj, seed, threads)  # type: ignore[no-untyped-call]
+            return _scalar(obj(_array(samples), **options), samples)
+        return _Loss.apply(samples, obj, options)  # type: ignore[no-untyped-call]
 
     return loss
 
@@ -58,22 +64,16 @@ def wrap(obj: Loss | MLP, *, threads: int | None = None) -> Callable[..., torch.
 class _Loss(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, samples: torch.Tensor, y: torch.Tensor, loss: Loss, seed: int, threads: int | None
+        ctx: Any, samples: torch.Tensor, loss: Loss, options: dict[str, Any]
     ) -> torch.Tensor:
-        value, gradient = loss.value_and_grad(_array(samples), _array(y), seed, threads=threads)
+        value, gradient = loss.value_and_grad(_array(samples), **options)
         ctx.save_for_backward(_tensor(gradient))
         ctx.sources = (samples,)
         return _scalar(value, samples)
 
     @staticmethod
     def backward(ctx: Any, d_value: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        return (
-            d_value * _last_derivative(ctx.saved_tensors[0], *ctx.sources),
-            None,
-            None,
-            None,
-            None,
-        )
+        return d_value * _last_derivative(ctx.saved_tensors[0], *ctx.sources), None, None
 
 
 class _Network(torch.autograd.Function):

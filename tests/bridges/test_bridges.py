@@ -236,3 +236,12 @@ for kind in (jax.sharding.AxisType.Explicit, jax.sharding.AxisType.Auto):
                 print(np.allclose(found, truth, atol=1e-6))
 """
     assert run_python(code, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="2").split() == 8 * ["True"]
+
+
+def test_both_bridges_take_weights(torch, jax):
+    (loss, samples, y), weights = LOSSES["rank"], np.arange(9.0)
+    expected = loss.value_and_grad(samples, y, 0, weights=weights)[1]
+    leaf = torch.tensor(samples, requires_grad=True)
+    torch_wrap(loss)(leaf, y, weights=weights).backward()
+    for found in (leaf.grad.numpy(), jax.grad(jax_wrap(loss))(samples, y, weights=weights)):
+        assert relative_error(found, expected) < 1e-12

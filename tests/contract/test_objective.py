@@ -43,6 +43,14 @@ def test_sizes_that_fill_no_tile_match_the_reference(backend, dtype, shape):
     check_against_reference(fr.MLP([1, 10, 1], dtype=dtype), *shape, 0, "rank", backend)
 
 
+@pytest.mark.parametrize("rows", [5, 128, 1201])
+@pytest.mark.parametrize(
+    ("widths", "features"), [([2, 1], 1), ([4, 7, 1], 3), ([43, 50, 9, 1], 40)], ids=str
+)
+def test_xs_share_of_the_first_layer_matches_the_reference(backend, dtype, widths, features, rows):
+    check_against_reference(fr.MLP(widths, "silu", dtype=dtype), rows, 5, features, "rank", backend)
+
+
 @pytest.fixture(params=[0, 20_000])
 def small_chunks(request, backend, monkeypatch):
     kind = type(select_backend(backend, None))

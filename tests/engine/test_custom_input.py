@@ -42,7 +42,7 @@ def test_refused_weights_leave_the_objective_as_it_was():
     with pytest.raises(ValueError, match="all zero"):
         objective.resample(Y[:3], weights=np.zeros(3))
     with pytest.raises(ValueError, match="give new weights"):
-        objective.resample(Y[:3])
+        objective.resample(Y[:300])
     assert_same_bits(objective(theta), before)
 
 
@@ -185,5 +185,26 @@ def test_an_objectives_own_call_is_what_is_minimised(method):
     objective = Penalised(NET, Y[:50], rng=0)
     result = fr.minimize(objective, THETA, method, learning_rate=0.1)
     np.testing.assert_allclose(result.x, -1, atol=0.01)
+    assert objective.value(result.x) == objective(result.x)[0]
     with pytest.raises(TypeError, match="give it its own residuals"):
         objective.residuals(THETA)
+
+
+def test_an_objectives_own_call_may_build_on_value():
+    class Shifted(fr.Objective):
+        def __call__(self, theta):
+            return self.value(theta) + 1, super().__call__(theta)[1]
+
+    plain = fr.Objective(NET, Y, rng=0).value(THETA)
+    assert Shifted(NET, Y, rng=0)(THETA)[0] == Shifted(NET, Y, rng=0).value(THETA) == plain + 1
+
+
+class Labelled(fr.CustomGenerator):
+    def __init__(self, label):
+        super().__init__(lognormal, 2)
+        self.label = label
+
+
+def test_the_model_of_a_generators_subclass_unpickles():
+    model = fr.to_model(fr.Objective(Labelled("mine"), Y), THETA)
+    assert pickle.loads(pickle.dumps(model)).mean() == model.mean()

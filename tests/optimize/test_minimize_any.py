@@ -86,3 +86,22 @@ def test_an_abnormal_stop_says_what_to_do():
     assert not result.success
     assert "line search" in result.message
     assert "check_gradient" in result.message
+
+
+@pytest.mark.parametrize(("mean", "good"), [(1, True), (2, False)])
+def test_a_frequency_table_is_judged_by_its_counts(mean, good):
+    counts, edges = np.histogram(np.random.default_rng(0).normal(1, 2, 100_000), 60)
+    objective = fr.Objective(fr.MLP([1, 1]), edges[1:] - np.diff(edges) / 2, weights=counts, rng=0)
+    assert fr.minimize(objective, [2, mean], steps=1).success == good
+
+
+def test_a_run_that_diverges_is_no_success():
+    result = fr.minimize(rosenbrock, [-1, 1], steps=5, learning_rate=50)
+    assert (result.success, "lower the learning rate" in result.message) == (False, True)
+
+
+@pytest.mark.parametrize("method", ["L-BFGS-B", "SLSQP", "Nelder-Mead"])
+@pytest.mark.filterwarnings("ignore:Initial guess")
+def test_bounds_hold_also_from_a_better_start_outside_them(method):
+    result = fr.minimize(rosenbrock, [1, 1], method, options={"bounds": [(0, 0.5), (0, 2)]})
+    np.testing.assert_allclose(result.x, [0.5, 0.25], atol=1e-3)

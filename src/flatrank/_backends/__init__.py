@@ -5,14 +5,19 @@ from .base import (
     AdamSettings,
     Architecture,
     Backend,
+    Descent,
+    Epochs,
     Evaluator,
+    Feed,
     HostFunction,
     Law,
+    Pullback,
     Ranking,
     Scalar,
     Stream,
 )
 from .config import __version__, show_config
+from .cpu import shuffled
 from .selection import CPU, deliver, hand_over, select_backend
 
 __all__ = [
@@ -21,9 +26,13 @@ __all__ = [
     "AdamSettings",
     "Architecture",
     "Backend",
+    "Descent",
+    "Epochs",
     "Evaluator",
+    "Feed",
     "HostFunction",
     "Law",
+    "Pullback",
     "Ranking",
     "Scalar",
     "Stream",
@@ -32,4 +41,5 @@ __all__ = [
     "hand_over",
     "select_backend",
     "show_config",
+    "shuffled",
 ]

@@ -13,7 +13,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from enum import IntEnum
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -25,6 +25,9 @@ Scalar: TypeAlias = Any  # a float, or a 0-d float64 array on a device
 Function: TypeAlias = Callable[[Array, float], tuple[Scalar, Array | None]]
 # (theta, scale, with_gradient) -> (value, gradient or None), all on the host
 HostFunction: TypeAlias = Callable[[NDArray[np.float64], float, bool], tuple[float, Any]]
+
+# d_out (n_outputs, rows) -> d_theta, in a new float64 array
+Pullback: TypeAlias = Callable[[Array], Array]
 
 ACTIVATIONS = ("identity", "tanh", "relu", "leaky_relu", "elu", "sigmoid", "softplus", "silu")
 
@@ -51,6 +54,24 @@ class Architecture(NamedTuple):
     dtype: str
 
 
+class Feed(NamedTuple):
+    """A generator's inputs: `draws` of the noise for each of n rows, which share that row's x."""
+
+    noise: Array  # (columns, draws * n), with the draws the outer axis
+    x: Array | None = None  # (features, n)
+    draws: int = 1
+
+    def joined(self, xp: Any) -> Array:
+        """(features + columns, draws * n)"""
+        if self.x is None:
+            return self.noise
+        features, rows = self.x.shape
+        inputs = xp.empty((features + len(self.noise), self.draws, rows), self.noise.dtype)
+        inputs[:features] = self.x[:, None]
+        inputs[features:] = self.noise.reshape(-1, self.draws, rows)
+        return inputs.reshape(len(inputs), -1)
+
+
 class Ranking(NamedTuple):
     """What samples are ranked against: the logits are sharpness (y - samples) + jitter."""
 
@@ -66,6 +87,36 @@ class AdamSettings(NamedTuple):
     beta1: float = 0.9
     beta2: float = 0.999
     epsilon: float = 1e-8
+
+
+class Descent(Protocol):
+    """Many of `Backend.adam_step`, each with its own value and gradient, in one call."""
+
+    @property
+    def reached(self) -> int:
+        """The step that is next, also after an interrupt."""
+
+    def run(
+        self,
+        state: Array,
+        theta: Array,
+        log: Array,
+        first: int,
+        rates: NDArray[np.float64],
+        beta1: float,
+        beta2: float,
+        epsilon: float,
+    ) -> None: ...
+
+
+class Epochs(NamedTuple):
+    """Where minibatches come from: `size` at a time of `rows`, shuffled under `key`."""
+
+    rows: NDArray[np.intp]
+    size: int
+    key: int
+    x: Array | None  # of all the rows, like the weights
+    weights: Array | None
 
 
 class Evaluator:
@@ -110,13 +161,32 @@ class Backend(ABC):
         return Evaluator(self, dtype)
 
     def fuse(
-        self, net: Architecture, inputs: Array, ranking: Ranking, weight: float
+        self, net: Architecture, feed: Feed, ranking: Ranking, weight: float
     ) -> HostFunction | None:
-        """`forward`, `rank_counts`, `flatness` and the way back as one call, with the same bits.
+        """`generate`, `rank_counts`, `flatness` and the way back as one call, with the same bits.
 
         None if the backend has no such thing.
         """
         return None
+
+    def descent(
+        self, fused: HostFunction, y: Array, epochs: Epochs | None, key: int, scale: float
+    ) -> Descent | None:
+        """Adam on what `fuse` gave, whose arrays each step refills with noise and a batch."""
+        return None
+
+    def generate(
+        self, net: Architecture, theta: Array, feed: Feed, tape: Array | None
+    ) -> tuple[Array, Pullback]:
+        """`forward` and `pull_back` for theta's gradient alone, by any path that is as exact."""
+        inputs = feed.joined(self.xp)
+        out = self.xp.empty((net.widths[-1], inputs.shape[1]), net.dtype)
+        self.forward(net, theta, inputs, out, tape)
+        return out, lambda d_out: self.pull_back(net, theta, inputs, d_out, None, tape)
+
+    def generator_tape_size(self, net: Architecture, features: int, rows: int) -> int:
+        """As `tape_size`, for `generate` with so many columns of x. 0 asks for none."""
+        return self.tape_size(net, rows)
 
     @abstractmethod
     def fill_noise(self, out: Array, law: Law, key: int, stream: Stream, first_row: int) -> None:

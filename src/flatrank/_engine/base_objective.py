@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .._backends import Backend, Scalar
+from .._backends import Backend, Descent, Scalar
 from .._core import (
     Array,
     Floats,
@@ -24,10 +26,15 @@ from .._core import (
 )
 from .shards import ALONE
 
-# (step, theta) -> (value, gradient), all on the backend
-Steps: TypeAlias = Callable[[int, Array], tuple[Scalar, Array]]
-
 COPIED_BYTES = 2**26
+_IN_OWN_CALL: ContextVar[object] = ContextVar("the objective whose own __call__ runs", default=None)
+
+
+class Steps(NamedTuple):
+    """What Adam follows."""
+
+    one: Callable[[int, Array], tuple[Scalar, Array]]  # (step, theta) -> (value, gradient)
+    many: Callable[[], Descent | None] = lambda: None  # the same steps, if they can be compiled
 
 
 def keep(backend: Backend, rows_last: Array, dtype: DTypeLike) -> Array:
@@ -37,10 +44,28 @@ def keep(backend: Backend, rows_last: Array, dtype: DTypeLike) -> Array:
     return backend.asarray(rows_last, dtype, copy=True)
 
 
+def _noting_entry(call: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(call)
+    def noted(objective: object, *arguments: Any, **options: Any) -> Any:
+        token = _IN_OWN_CALL.set(objective)
+        try:
+            return call(objective, *arguments, **options)
+        finally:
+            _IN_OWN_CALL.reset(token)
+
+    return noted
+
+
 class BaseObjective(ABC):
     """A smooth function of some parameters."""
 
     _shards = ALONE
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """`value` follows a user's `__call__`, except from within it, where it is the base's."""
+        super().__init_subclass__(**options)
+        if "__call__" in vars(cls) and not cls.__module__.startswith("flatrank."):
+            cls.__call__ = _noting_entry(cls.__call__)  # type: ignore[method-assign]
 
     def __init__(self, backend: Backend, n_params: int, dtype: np.dtype[Any]) -> None:
         self._backend, self._n_params, self._dtype, self._scale = backend, n_params, dtype, 1.0
@@ -60,6 +85,9 @@ class BaseObjective(ABC):
 
     def value(self, theta: ArrayLike) -> float:
         """The value alone, which costs about half as much; `inf` where it would not be finite."""
+        inherited = self._has_own("__call__") and not self._has_own("value")
+        if inherited and _IN_OWN_CALL.get() is not self:
+            return float(self(theta)[0])
         point = self._usable_theta(theta)
         value = math.inf if point is None else self._value(point)
         return value if math.isfinite(value) else math.inf

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backends import Backend, hand_over
+from .._backends import Backend, Feed, Pullback, hand_over
 from .._core import (
     MAX_PARAMS,
     MAX_WIDTH,
@@ -24,7 +24,7 @@ from .._core import (
     to_numpy,
     whole_number,
 )
-from .generator import Generator, Pullback
+from .generator import Generator
 from .network import MLP, NetworkGenerator
 
 
@@ -78,13 +78,14 @@ class FunctionGenerator:
         self.n_params = custom.n_params
         self.n_inputs, self.n_outputs = custom.n_inputs, custom.n_outputs
 
-    def tape_size(self, backend: Backend, rows: int) -> int:
+    def tape_size(self, backend: Backend, features: int, rows: int) -> int:
         """A guess at what the pullback holds, for the memory budget. The tape is not touched."""
         return 4 * (self.n_inputs + self.n_outputs) * rows
 
     def run(
-        self, backend: Backend, theta: Array, inputs: Array, tape: Array | None
+        self, backend: Backend, theta: Array, feed: Feed, tape: Array | None
     ) -> tuple[Array, Pullback]:
+        inputs = feed.joined(backend.xp)
         pair = self._function(self._give(theta), self._give(inputs.T))
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError(

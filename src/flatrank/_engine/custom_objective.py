@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._backends import Scalar, select_backend
+from .._backends import Feed, Scalar, select_backend
 from .._core import Array, Floats, check_callable, is_device_array, is_finite, read_pair
 from .base_objective import BaseObjective, Steps, keep
 from .custom_generator import CustomGenerator, as_generator
@@ -60,7 +60,7 @@ class CustomObjective(BaseObjective):
     def _value(self, theta: Floats) -> float:
         with self._backend.active():
             parameters = self._backend.asarray(theta, self._dtype)
-            out, _ = self._generator.run(self._backend, parameters, self._inputs, None)
+            out, _ = self._generator.run(self._backend, parameters, Feed(self._inputs), None)
             return self._scale * float(self._apply(out)[0])
 
     def _value_and_grad(self, theta: Floats) -> tuple[float, Floats]:
@@ -71,12 +71,13 @@ class CustomObjective(BaseObjective):
     def _steps(self, batch_size: int | None) -> Steps:
         if batch_size is not None:
             raise ValueError("batch_size cannot go with a CustomObjective, which takes all rows")
-        return self._step
+        return Steps(self._step)
 
     def _step(self, _step: int, theta: Array) -> tuple[Scalar, Array]:
         backend, generator = self._backend, self._generator
-        tape = new_tape(backend, generator.tape_size(backend, self._inputs.shape[1]), self._dtype)
-        out, pull_back = generator.run(backend, theta, self._inputs, tape)
+        size = generator.tape_size(backend, 0, self._inputs.shape[1])
+        tape = new_tape(backend, size, self._dtype)
+        out, pull_back = generator.run(backend, theta, Feed(self._inputs), tape)
         value, d_out = self._apply(out)
         gradient = pull_back(backend.asarray(d_out, self._dtype).T)
         stays = is_device_array(value) and backend.name != "cpu"

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .._backends import Architecture, Backend
+from .._backends import Architecture, Backend, Feed, Pullback
 from .._core import Array, check_length, column_array, finite_array
-
-# d_out (n_outputs, rows) -> d_theta, in a new float64 array
-Pullback: TypeAlias = Callable[[Array], Array]
 
 
 class Parametrised(Protocol):
@@ -36,22 +32,23 @@ class Generator(Parametrised, Protocol):
     def architecture(self) -> Architecture | None:
         """For the backend's shortcuts; None if it calls a user's function."""
 
-    def tape_size(self, backend: Backend, rows: int) -> int:
+    def tape_size(self, backend: Backend, features: int, rows: int) -> int:
         """The entries that `run` can use to save work on the way back."""
 
     def run(
-        self, backend: Backend, theta: Array, inputs: Array, tape: Array | None
+        self, backend: Backend, theta: Array, feed: Feed, tape: Array | None
     ) -> tuple[Array, Pullback]:
-        """The outputs (n_outputs, rows) for inputs (n_inputs, rows), and their pullback."""
+        """The outputs (n_outputs, draws * n), and their pullback."""
 
 
 def generate(backend: Backend, generator: Generator, theta: Array, inputs: Array) -> Array:
-    return generator.run(backend, backend.asarray(theta, generator.dtype), inputs, None)[0]
+    return generator.run(backend, backend.asarray(theta, generator.dtype), Feed(inputs), None)[0]
 
 
 def new_tape(backend: Backend, size: int, dtype: np.dtype[Any]) -> Array | None:
     """None, which means recomputing, if it would be too large."""
-    return backend.xp.empty(size, dtype) if size * dtype.itemsize <= backend.kept_bytes else None
+    fits = 0 < size * dtype.itemsize <= backend.kept_bytes
+    return backend.xp.empty(size, dtype) if fits else None
 
 
 def read_theta(owner: Parametrised, theta: ArrayLike) -> Array:

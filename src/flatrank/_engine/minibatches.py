@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from .._backends import Descent, Epochs, shuffled
 from .._core import Array
 from .._losses import Batch
 from .problem import Problem, derive_key
@@ -32,6 +33,20 @@ class Minibatches:
             return replace(problem, key=key)
         return replace(problem, key=key, rows=problem.rows.take(self._take(problem, size, step)))
 
+    def descent(self, problem: Problem, scale: float) -> Descent | None:
+        """The same steps in compiled code, if the backend has that for this problem."""
+        rows, size = problem.rows, self._size
+        if problem.distribution is not None or rows.noise is not None or not problem.may_fuse:
+            return None
+        epochs = None
+        if size is not None and size < problem.n:
+            epochs = Epochs(_counted(problem), size, self._key, rows.x, rows.weights)
+        # A problem of its own, since each step writes over its arrays.
+        own = replace(problem, rows=rows if epochs is None else rows.take(epochs.rows[:size]))
+        if own.fused is None:
+            return None
+        return problem.backend.descent(own.fused, rows.y, epochs, problem.key, scale)
+
     def _take(self, problem: Problem, size: int, step: int) -> Array:
         if problem.rows is not self._rows:
             self._rows, self._counted, self._epoch_start = problem.rows, _counted(problem), None
@@ -39,8 +54,8 @@ class Minibatches:
         position = step % max(1, len(self._counted) // size)
         if self._epoch_start != step - position:
             self._epoch_start = step - position
-            rng = np.random.default_rng(derive_key(self._key, self._epoch_start))
-            self._order = problem.backend.asarray(rng.permutation(self._counted), "int64")
+            order = shuffled(self._counted, derive_key(self._key, self._epoch_start))
+            self._order = problem.backend.asarray(order, "int64")
         return self._order[position * size : (position + 1) * size]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .._backends import ACTIVATIONS, Architecture, Backend, deliver, select_backend
+from .._backends import ACTIVATIONS, Architecture, Backend, Feed, Pullback, deliver, select_backend
 from .._core import (
     MAX_LAYERS,
     MAX_PARAMS,
@@ -22,7 +22,7 @@ from .._core import (
     real_array,
     whole_number,
 )
-from .generator import Pullback, new_tape, read_inputs, read_theta
+from .generator import new_tape, read_inputs, read_theta
 
 _RECTIFIERS = ("relu", "leaky_relu", "elu", "softplus", "silu")
 
@@ -129,6 +129,9 @@ class MLP:
         kernels = select_backend(backend, threads, theta, inputs)
         with kernels.active():
             parameters, columns = self._prepare(kernels, theta, inputs, copy=False)
+            if len(columns) == 1:  # which may be tabulated
+                drawn, _ = kernels.generate(self._architecture, parameters, Feed(columns), None)
+                return deliver(kernels, kernels.asarray(drawn.T, self._dtype), theta, inputs)
             return deliver(kernels, self._forward(kernels, parameters, columns), theta, inputs)
 
     def vjp(
@@ -206,16 +209,13 @@ class NetworkGenerator:
         self.n_inputs, self.n_outputs = net.widths[0], net.widths[-1]
         self.n_params, self.dtype = net.n_params, net.dtype
 
-    def tape_size(self, backend: Backend, rows: int) -> int:
-        return backend.tape_size(self.architecture, rows)
+    def tape_size(self, backend: Backend, features: int, rows: int) -> int:
+        return backend.generator_tape_size(self.architecture, features, rows)
 
     def run(
-        self, backend: Backend, theta: Array, inputs: Array, tape: Array | None
+        self, backend: Backend, theta: Array, feed: Feed, tape: Array | None
     ) -> tuple[Array, Pullback]:
-        net = self.architecture
-        out = backend.xp.empty((self.n_outputs, inputs.shape[1]), self.dtype)
-        backend.forward(net, theta, inputs, out, tape)
-        return out, lambda d_out: backend.pull_back(net, theta, inputs, d_out, None, tape)
+        return backend.generate(self.architecture, theta, feed, tape)
 
 
 def _check_widths(widths: Sequence[int]) -> tuple[int, ...]:

@@ -3,7 +3,7 @@
 import math
 import warnings
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -206,7 +206,8 @@ class Objective(BaseObjective):
     ) -> None:
         """Draw new noise and jitter, and take new data if given, of any length.
 
-        What is not given stays as it is, and so do the temperature and a noise array.
+        What is not given stays as it is, and so do the temperature and a noise array. A new `y`
+        needs new weights, if the old one had any.
         """
         problem, backend = self._problem, self._backend
         old = problem.rows
@@ -221,8 +222,8 @@ class Objective(BaseObjective):
                 raise ValueError(f"x has {len(rows.x)} columns; this objective takes {len(old.x)}")
             if old.noise is not None and n != problem.n:
                 raise ValueError(f"y has {n} rows, but the noise array has {problem.n}")
-            if weights is None and old.weights is not None and n != problem.n:
-                raise ValueError(f"y has {n} rows, but weights has {problem.n}; give new weights")
+            if weights is None and old.weights is not None and y is not None:
+                raise ValueError("this objective's weights belong to its old y; give new weights")
             counts = None if weights is None else read_weights(weights, y, n)
             problem.criterion.check(len(rows.y), problem.draws, counts is not None)
             shared.append(counts is None)
@@ -240,8 +241,12 @@ class Objective(BaseObjective):
 
     def _steps(self, batch_size: int | None) -> Steps:
         batches = Minibatches(batch_size, self._first_key)
+        descent = lru_cache(maxsize=1)(batches.descent)
         # The problem is read at every step, since a callback may have resampled it.
-        return lambda step, theta: batches(self._problem, step).value_and_grad(theta, self._scale)
+        return Steps(
+            lambda step, theta: batches(self._problem, step).value_and_grad(theta, self._scale),
+            lambda: descent(self._problem, self._scale),
+        )
 
     def _least_squares_point(self, method: str, theta: ArrayLike) -> Floats | None:
         if not self._problem.criterion.traits.counts_ranks:

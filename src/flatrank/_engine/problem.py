@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._backends import Backend, Evaluator, HostFunction, Ranking, Scalar
+from .._backends import Backend, Evaluator, Feed, HostFunction, Pullback, Scalar
 from .._core import Array
-from .._losses import Batch, Comparison, Comparisons, Criterion
-from .generator import Generator, Pullback, new_tape
+from .._losses import Batch, BumpTerm, Comparison, Comparisons, Criterion, RankTerm
+from .generator import Generator, new_tape
 from .noise import draw_noise, draw_pool
 from .shards import ALONE, Shards
 
@@ -32,7 +32,7 @@ def derive_key(key: int, index: int) -> int:
 
 
 class Chunk(NamedTuple):
-    inputs: Array  # (n_in, K * rows), or (n_in, m) for a pooled loss
+    feed: Feed
     observed: list[Any]
 
 
@@ -137,8 +137,8 @@ class Problem:
         self, theta: NDArray[np.float64], scale: float, with_gradient: bool
     ) -> tuple[float, Any]:
         """For an optimiser on the host, which need not make the backend active."""
-        if self._fused is not None:
-            return self._fused(theta, scale, with_gradient)
+        if self.fused is not None:
+            return self.fused(theta, scale, with_gradient)
         if with_gradient:
             return self._evaluators[1](self.value_and_grad, theta, scale)
         return self._evaluators[0](lambda *point: (self.value(*point), None), theta, scale)
@@ -157,20 +157,27 @@ class Problem:
         ]
 
     @cached_property
-    def _fused(self) -> HostFunction | None:
+    def fused(self) -> HostFunction | None:
+        """The whole evaluation as one compiled call, where the backend has that."""
         net = self.generator.architecture
-        if net is None or not self._repeats:
+        if net is None or not self.may_fuse or not self._repeats:
             return None
         with self.backend.active():
-            inputs, (observed, *others) = self._chunk(0)
-        if others or not isinstance(observed, Ranking):
-            return None
-        return self.backend.fuse(net, inputs, observed, self.criterion.factors[0])
+            feed, [ranking] = self._chunk(0)
+        return self.backend.fuse(net, feed, ranking, self.criterion.factors[0])
+
+    @property
+    def may_fuse(self) -> bool:
+        term, *others = self.criterion.terms
+        alone = self.backend.name == "cpu" and self.shards.comm is None and not others
+        return alone and isinstance(term, RankTerm | BumpTerm)
 
     @cached_property
     def _plan(self) -> _Plan:
         backend, generator, traits = self.backend, self.generator, self.criterion.traits
-        entries = generator.tape_size(backend, 1024) // 1024
+        features = 0 if self.rows.x is None else len(self.rows.x)
+        probe = self.draws if traits.pooled else min(self.draws * self.n, backend.chunk_rows)
+        entries = generator.tape_size(backend, features, max(probe, 1024)) // max(probe, 1024)
         entries += generator.n_inputs + 2 * generator.n_outputs + traits.copies
         draw_bytes = entries * generator.dtype.itemsize
         most = self.criterion.chunk_rows(backend, self.n, self.draws)
@@ -180,24 +187,25 @@ class Problem:
         rows = -(-self.n // chunks)
         chunks = -(-self.n // rows)
         draws = self.draws if traits.pooled else self.draws * rows
-        size = draws * draw_bytes
+        tape_size = generator.tape_size(backend, features, draws)
+        size = max(draws * draw_bytes, tape_size * generator.dtype.itemsize)
         if traits.pooled:
             size += SOFT_RANK_BYTES * traits.copies * (rows + draws)
         kept = min(chunks, max(1, backend.kept_bytes // size))
-        return _Plan(rows, chunks, kept, generator.tape_size(backend, draws), {})
+        return _Plan(rows, chunks, kept, tape_size, {})
 
     def _borrow_tape(self) -> Array | None:
         try:
             tape = self.idle_tapes.pop()
-            if len(tape) >= self._plan.tape_size:
+            if len(tape) >= self._plan.tape_size > 0:
                 return tape
         except IndexError:
             pass
         return new_tape(self.backend, self._plan.tape_size, self.generator.dtype)
 
     def _run(self, theta: Array, index: int, tape: Array | None) -> Pass:
-        inputs, observed = self._chunk(index)
-        out, pull_back = self.generator.run(self.backend, theta, inputs, tape)
+        feed, observed = self._chunk(index)
+        out, pull_back = self.generator.run(self.backend, theta, feed, tape)
         samples = out if self.criterion.traits.pooled else out.reshape(len(out), self.draws, -1)
         return Pass(tape, self.criterion.compare(self.backend, samples, observed), pull_back)
 
@@ -210,33 +218,29 @@ class Problem:
         rows = rows._replace(y=self.backend.asarray(rows.y, self.generator.dtype))
         start += self.shards.first_row
         chunk = Chunk(
-            self._pool_inputs() if self.criterion.traits.pooled else self._row_inputs(rows, start),
+            Feed(self._pool_noise()) if self.criterion.traits.pooled else self._feed(rows, start),
             self.criterion.observe(self.backend, rows, self.key, start),
         )
         # An entry is never replaced, since a recording may point into it.
         return self._plan.cache.setdefault(index, chunk) if index < self._plan.kept else chunk
 
-    def _pool_inputs(self) -> Array:
+    def _pool_noise(self) -> Array:
         if self.pool is not None:
             return self.pool
         inputs = self.backend.xp.empty((self.generator.n_inputs, self.draws), self.generator.dtype)
         draw_pool(self.backend, inputs, self.distribution, self.key)
         return inputs
 
-    def _row_inputs(self, rows: Batch, start: int) -> Array:
-        count, features = rows.y.shape[1], 0
-        inputs = self.backend.xp.empty(
-            (self.generator.n_inputs, self.draws, count), self.generator.dtype
-        )
-        if rows.x is not None:
-            features = len(rows.x)
-            inputs[:features] = rows.x[:, None]
+    def _feed(self, rows: Batch, start: int) -> Feed:
+        backend, dtype, count = self.backend, self.generator.dtype, rows.y.shape[1]
+        x = None if rows.x is None else backend.asarray(rows.x, dtype)
         if rows.noise is None:
-            noise = inputs[features:].reshape(-1, count)
-            draw_noise(self.backend, noise, self.distribution, self.key, start)
+            columns = self.generator.n_inputs - (0 if x is None else len(x))
+            noise = backend.xp.empty((columns * self.draws, count), dtype)
+            draw_noise(backend, noise, self.distribution, self.key, start)
         else:
-            inputs[features:] = rows.noise
-        return inputs.reshape(len(inputs), -1)
+            noise = backend.asarray(rows.noise, dtype)
+        return Feed(noise.reshape(-1, self.draws * count), x, self.draws)
 
 
 class _Plan(NamedTuple):

@@ -61,7 +61,7 @@ class _FunctionObjective(BaseObjective):
                 "batch_size needs an Objective: a plain function has no rows to take batches of, "
                 "and nor has a subclass's own __call__"
             )
-        return lambda _step, theta: self._evaluate(theta)
+        return Steps(lambda _step, theta: self._evaluate(theta))
 
 
 def shards_of(objective: object) -> Shards:

@@ -7,7 +7,7 @@ from .custom import CustomLoss
 from .direct import check_samples
 from .energy import EnergyScore
 from .pooled import PooledRankLoss, PooledTerm
-from .rank import DEFAULT_TEMPERATURE, BumpLoss, RankLoss, RankTerm
+from .rank import DEFAULT_TEMPERATURE, BumpLoss, BumpTerm, RankLoss, RankTerm
 from .sliced import Sliced, SlicedMean, directions, slice_rank_terms
 from .soft_rank import soft_rank
 from .term import Comparison, Term, Traits
@@ -16,6 +16,7 @@ __all__ = [
     "DEFAULT_TEMPERATURE",
     "Batch",
     "BumpLoss",
+    "BumpTerm",
     "Comparison",
     "Comparisons",
     "Criterion",

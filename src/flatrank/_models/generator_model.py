@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -190,11 +190,13 @@ class GeneratorModel(GridModel):
             "kind": "generator",
             **super()._record(),
             "inputs": self._inputs and asdict(self._inputs),
-            "net": net_record(net)
-            if isinstance(net, MLP)
-            else vars(net) | {"on_device": self._on_device},
+            "net": net_record(net) if isinstance(net, MLP) else self._function_record(net),
             "theta": self._theta,
         }
+
+    def _function_record(self, net: CustomGenerator) -> Record:
+        described = {field.name: getattr(net, field.name) for field in fields(CustomGenerator)}
+        return described | {"on_device": self._on_device}
 
     @classmethod
     def _from_record(cls, record: Record, noise: Any) -> GeneratorModel:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
 
 
+BURST_SECONDS = 0.02  # of compiled steps, between which the bar moves and Ctrl-C is heard
+
+
 @dataclass(frozen=True, kw_only=True)
 class Schedule:
     steps: int  # at most
@@ -27,13 +31,21 @@ class Schedule:
     cool_down: float = 0  # the last steps, over which it falls to 0
     beta2: float = 0.999
 
-    def settings(self, step: int, left: int) -> AdamSettings:
+    def rate(self, step: int, left: int) -> float:
         rate = self.learning_rate
         if callable(rate):
             rate = finite_number(f"learning_rate({step})", rate(step))
         if step < self.warm_up or left < self.cool_down:
             rate *= min((step + 1) / max(self.warm_up, 1), left / max(self.cool_down, 1e-9), 1)
-        return AdamSettings(rate, beta2=self.beta2)
+        return rate
+
+    def rates(self, step: int, left: int, count: int) -> Floats:
+        varies = step < self.warm_up or left - count < self.cool_down
+        if varies or callable(self.learning_rate):
+            return np.array(
+                [self.rate(step + later, left - later) for later in range(count)], float
+            )
+        return np.full(count, self.learning_rate, float)
 
 
 class Hook(NamedTuple):
@@ -70,7 +82,7 @@ def train(
     callback: Callback | None = None,
     progress: bool | None = None,
 ) -> OptimizeResult:
-    """Follow `follow(step, theta) -> (value, gradient)`. Only reports wait for a device."""
+    """Only reports wait for a device. Compiled steps run on until a hook or a report is due."""
     step = len(start.history)
     end, status = step + schedule.steps, Status.FINISHED
     moments = np.zeros((2, len(start.theta))) if start.moments is None else start.moments
@@ -85,6 +97,9 @@ def train(
         fun, x, moments = float(history[-1]) if step else math.nan, held[0].copy(), held[1:].copy()
         return make_result(x=x, fun=fun, nit=step, nfev=step, history=history, moments=moments)
 
+    periods = [rule.every for rule in (*hooks, stop) if rule is not None]
+    periods += [1] if callback is not None else []
+    settings, descent, burst = AdamSettings(0, beta2=schedule.beta2), None, 1
     try:
         with Monitor(schedule.steps, callback, progress) as monitor:
             while step < end:
@@ -95,15 +110,22 @@ def train(
                     end = step + stop.steps_left(step, end - step, theta)
                     if end == step:
                         break
-                settings = schedule.settings(step, end - step)
-                value, gradient = follow(step, theta)
-                backend.adam_step(state, theta, gradient, log, value, step, settings)
-                step += 1
-                if not monitor.report(value, so_far):
+                if (descent := follow.many()) is None:
+                    count, own = 1, AdamSettings(schedule.rate(step, end - step), *settings[1:])
+                    value, gradient = follow.one(step, theta)
+                    backend.adam_step(state, theta, gradient, log, value, step, own)
+                else:
+                    count = min(burst, end - step, *(every - step % every for every in periods))
+                    rates, started = schedule.rates(step, end - step, count), time.monotonic()
+                    descent.run(state, theta, log, step, rates, *settings[1:])
+                    value, seconds = log[step + count], time.monotonic() - started
+                    burst = 1 + int(count * BURST_SECONDS / max(seconds, 1e-5))
+                step += count
+                if not monitor.report(value, so_far, count):
                     status = Status.STOPPED
                     break
     except KeyboardInterrupt:
-        status = Status.INTERRUPTED
+        status, step = Status.INTERRUPTED, max(step, 0 if descent is None else descent.reached)
     result = so_far()
     result["history"] = result["history"].copy()
     if status == Status.FINISHED and step > len(start.history) and not math.isfinite(result.fun):

@@ -51,7 +51,7 @@ def minimize(
     theta : array (n_params,), or an earlier result
         Adam goes on from a result of its own just where that ended, so with the same settings
         10 + 10 steps equal 20, and the history and the steps' numbers run on. Of any other
-        result, `x` is the start.
+        result, `x` is the start. If the loss has changed, pass `result.x`.
     method : str
         "adam", which draws fresh noise at each step, or any method of `scipy.optimize.minimize`,
         which runs on the objective's frozen noise.
@@ -66,7 +66,7 @@ def minimize(
         raise `StopIteration`. Under Adam `fun` is the loss from which the step was taken, and
         the callback may give the objective new data with `resample`.
     options : dict, optional
-        Passed on to a SciPy method.
+        Passed on to a SciPy method. It may hold its `bounds` and `constraints` too.
     progress : bool, optional
         Whether to show a progress bar. By default only on a terminal.
 
@@ -147,6 +147,8 @@ def _minimize_by_adam(
             stalled = len(losses) and losses[-1] > 0.9 * losses[0]
             if stalled and target.is_stuck_at(start.theta, losses[0]):
                 result.update(ending(Status.STUCK))
+            elif stalled and result.fun - losses[0] > 10 * abs(losses[0]):
+                result.update(ending(Status.POOR_FIT))
     return result
 
 

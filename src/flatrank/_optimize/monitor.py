@@ -36,9 +36,10 @@ _MESSAGES = {
     Status.STOPPED: "the callback raised StopIteration",
     Status.INTERRUPTED: "interrupted; returning the best parameters so far",
     Status.STUCK: "the gradient is zero at the start: the draws are too far from y",
+    Status.POOR_FIT: "the loss ended far above where it began; lower the learning rate",
     Status.NOT_FINITE: (
-        "the loss or its gradient overflowed; returning the best parameters so far. "
-        "Lower the learning rate, or start from smaller parameters"
+        "the loss or its gradient overflowed or was NaN; returning the best parameters so far. "
+        "Lower the learning rate, or start from smaller parameters, where the draws are finite"
     ),
 }
 
@@ -94,13 +95,13 @@ class Monitor:
         if self._bar is not None:
             self._bar.close()
 
-    def report(self, loss: Scalar, so_far: Callable[[], OptimizeResult]) -> bool:
+    def report(self, loss: Scalar, so_far: Callable[[], OptimizeResult], steps: int = 1) -> bool:
         """Whether to go on: False if the callback raised StopIteration."""
         if self._bar is not None:
             if time.monotonic() - self._refreshed > REFRESH_SECONDS:
                 self._refreshed = time.monotonic()
                 self._bar.set_postfix_str(f"loss={float(loss):.3g}", refresh=False)
-            self._bar.update()
+            self._bar.update(steps)
         if self._callback is not None:
             try:
                 self._callback(so_far())

@@ -106,7 +106,8 @@ def minimize_by_scipy(
         "TNC": {"maxfun": min(100 * steps, _LARGEST_INT)},
         "COBYLA": {"maxiter": min((len(start) + 2) * (steps + 1), _LARGEST_INT)},
     }
-    arguments["options"] = {**limits.get(method, {"maxiter": steps}), **options}
+    arguments["options"] = own = {**limits.get(method, {"maxiter": steps}), **options}
+    arguments |= {name: own.pop(name) for name in ("bounds", "constraints") if name in own}
 
     outcome: dict[str, Any]
     try:
@@ -122,6 +123,8 @@ def minimize_by_scipy(
             outcome["message"] = _explain(method, outcome["status"], str(outcome["message"]))
         if run.best[0] > 0.9 * value and target.is_stuck_at(start, value):
             outcome.update(ending(Status.STUCK))
+        if "bounds" in arguments or "constraints" in arguments:  # a lower point may break them
+            run.best = (float(outcome["fun"]), outcome["x"])
         if not outcome["fun"] <= run.best[0]:
             outcome.pop("jac", None)  # it belongs to a worse point than the one returned
     except _Halt as halt:
@@ -139,6 +142,6 @@ def _explain(method: str, status: int, message: str) -> str:
         return f"{_OUT_OF_STEPS} ({said})"
     return (
         f"the line search or trust region found no lower point ({said}). If the loss is low "
-        "enough, rounding has ended the run and x is good. If not, use float64, test a gradient "
-        "of your own with check_gradient, or go on with another method, such as adam"
+        "enough, rounding or a kink (EnergyScore has many) ended the run, and x is good. If not, "
+        "avoid float32, test your own gradient with check_gradient, or go on with adam"
     )

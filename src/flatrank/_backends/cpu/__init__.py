@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, lru_cache
 from importlib import import_module
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -17,8 +19,12 @@ from ..base import (
     AdamSettings,
     Architecture,
     Backend,
+    Descent,
+    Epochs,
+    Feed,
     HostFunction,
     Law,
+    Pullback,
     Ranking,
     Scalar,
     Stream,
@@ -26,11 +32,11 @@ from ..base import (
 from .threads import ThreadPolicy
 
 if TYPE_CHECKING:
-    from .kernels import Comparisons, Kernels, Network
+    from .kernels import Comparisons, Fused, Kernels, Network
 
 from . import runtime, threads
 
-__all__ = ["runtime", "threads"]
+__all__ = ["runtime", "shuffled", "threads"]
 
 # Merely importing a build that the processor cannot run would kill the process.
 instruction_set = runtime.instruction_sets()[-1]
@@ -51,9 +57,27 @@ def _kernels(array: Array) -> Kernels:
 
 
 @lru_cache(maxsize=256)
-def _network(instructions: str, net: Architecture) -> Network:
+def _network(instructions: str, net: Architecture, features: int = 0) -> Network:
     codes = [ACTIVATIONS.index(name) for name in net.activations]
-    return _build(instructions, net.dtype).Network(net.widths, codes)
+    return _build(instructions, net.dtype).Network(net.widths, codes, features)
+
+
+@lru_cache(maxsize=256)
+def _rows_that_repay_a_table(net: Architecture) -> float:
+    """From measured costs, in units of a weight's cost for one row on the direct path."""
+    direct = sum((n_in + 16) * n_out for n_in, n_out in pairwise(net.widths))
+    saved = direct - 110 * net.widths[-1]  # by reading a row's outputs from a table
+    grid = 320 * (2.7 * direct + 300 * net.widths[-1])  # of a usual size
+    return grid / saved if net.widths[0] == 1 and saved > 0 else math.inf
+
+
+def _fed_network(net: Architecture, feed: Feed) -> Network:
+    return _network(instruction_set, net, 0 if feed.x is None else len(feed.x))
+
+
+def shuffled(rows: NDArray[np.intp], key: int) -> NDArray[np.intp]:
+    """The order of an epoch, on every backend."""
+    return _build(instruction_set, "float64").shuffled(rows, key)
 
 
 def _comparisons(ranking: Ranking, draws: int) -> Comparisons:
@@ -69,6 +93,7 @@ class CpuBackend(Backend):
     chunk_rows = 2**18
     chunk_bytes = 2**26
     kept_bytes = 2**27
+    tabulates = True  # tests and benchmarks turn it off, to compare
 
     def __init__(self, threads: int | None) -> None:
         self._policy = ThreadPolicy(threads)
@@ -92,12 +117,43 @@ class CpuBackend(Backend):
     def to_host(self, array: Array) -> NDArray[Any]:
         return np.asarray(array)
 
-    def fuse(
-        self, net: Architecture, inputs: Array, ranking: Ranking, weight: float
-    ) -> HostFunction:
-        comparisons = _comparisons(ranking, inputs.shape[1] // ranking.y.shape[1])
-        network = _network(instruction_set, net)
-        return _kernels(inputs).Fused(network, inputs, comparisons, weight, self._policy)
+    def _may_tabulate(self, net: Architecture, rows: int) -> bool:
+        return self.tabulates and rows >= _rows_that_repay_a_table(net)
+
+    def generator_tape_size(self, net: Architecture, features: int, rows: int) -> int:
+        size = _network(instruction_set, net, features).tape_size(rows)
+        # A table seldom fails, so it is not worth cutting its rows into chunks for a large tape.
+        return 0 if size > 2**22 and self._may_tabulate(net, rows) else size
+
+    def generate(
+        self, net: Architecture, theta: Array, feed: Feed, tape: Array | None
+    ) -> tuple[Array, Pullback]:
+        network, tabulate = _fed_network(net, feed), self._may_tabulate(net, feed.noise.shape[1])
+        run = _kernels(theta).Run(network, theta, *feed, tape, tabulate, self._policy)
+        return run.out, run.pull_back
+
+    def fuse(self, net: Architecture, feed: Feed, ranking: Ranking, weight: float) -> HostFunction:
+        rows = feed.noise.shape[1]
+        return _kernels(feed.noise).Fused(
+            _fed_network(net, feed),
+            feed.noise,
+            feed.x,
+            _comparisons(ranking, feed.draws),
+            weight,
+            self.generator_tape_size(net, net.widths[0] - len(feed.noise), rows),
+            self._may_tabulate(net, rows),
+            self._policy,
+        )
+
+    def descent(
+        self, fused: HostFunction, y: Array, epochs: Epochs | None, key: int, scale: float
+    ) -> Descent:
+        kernels, own = _kernels(y), cast("Fused", fused)
+        if epochs is None:
+            return kernels.RankDescent(own, None, None, None, None, key, scale)
+        batches = kernels.Batches(epochs.rows, epochs.size, epochs.key)
+        weights = None if epochs.weights is None else epochs.weights[None]
+        return kernels.RankDescent(own, batches, y, epochs.x, weights, key, scale)
 
     def fill_noise(self, out: Array, law: Law, key: int, stream: Stream, first_row: int) -> None:
         _kernels(out).fill_noise(law, key, stream, first_row, out, self._policy)
@@ -111,7 +167,7 @@ class CpuBackend(Backend):
     def forward(
         self, net: Architecture, theta: Array, inputs: Array, out: Array, tape: Array | None
     ) -> None:
-        _network(instruction_set, net).forward(theta, inputs, out, tape, self._policy)
+        _network(instruction_set, net).forward(theta, inputs, None, 1, out, tape, self._policy)
 
     def pull_back(
         self,
@@ -123,7 +179,7 @@ class CpuBackend(Backend):
         tape: Array | None,
     ) -> Array:
         network = _network(instruction_set, net)
-        return network.pull_back(theta, inputs, d_out, d_inputs, tape, self._policy)
+        return network.pull_back(theta, inputs, None, 1, d_out, d_inputs, tape, self._policy)
 
     def rank_counts(self, samples: Array, ranking: Ranking) -> Array:
         return _comparisons(ranking, samples.shape[1]).counts(samples, self._policy)

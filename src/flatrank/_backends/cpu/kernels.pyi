@@ -5,25 +5,55 @@ from typing import Any, Protocol, TypeAlias
 
 from numpy.typing import NDArray
 
+from ..base import Descent
 from .threads import ThreadPolicy
 
 _Array: TypeAlias = NDArray[Any]
 
 class Network:
-    def __init__(self, widths: Sequence[int], activations: Sequence[int]) -> None: ...
+    def __init__(
+        self, widths: Sequence[int], activations: Sequence[int], features: int
+    ) -> None: ...
     def tape_size(self, rows: int) -> int: ...
     def forward(
-        self, theta: _Array, inputs: _Array, out: _Array, tape: _Array | None, policy: ThreadPolicy
+        self,
+        theta: _Array,
+        inputs: _Array,
+        x: _Array | None,
+        draws: int,
+        out: _Array,
+        tape: _Array | None,
+        policy: ThreadPolicy,
     ) -> None: ...
     def pull_back(
         self,
         theta: _Array,
         inputs: _Array,
+        x: _Array | None,
+        draws: int,
         d_out: _Array,
         d_inputs: _Array | None,
         tape: _Array | None,
         policy: ThreadPolicy,
     ) -> _Array: ...
+
+class Run:
+    out: _Array
+    def __init__(
+        self,
+        network: Network,
+        theta: _Array,
+        noise: _Array,
+        x: _Array | None,
+        draws: int,
+        tape: _Array | None,
+        may_tabulate: bool,
+        policy: ThreadPolicy,
+    ) -> None: ...
+    def pull_back(self, d_out: _Array) -> _Array: ...
+
+class Batches:
+    def __init__(self, rows: _Array, size: int, key: int) -> None: ...
 
 class Comparisons:
     def counts(self, samples: _Array, policy: ThreadPolicy) -> _Array: ...
@@ -33,9 +63,12 @@ class Fused:
     def __init__(
         self,
         network: Network,
-        inputs: _Array,
+        noise: _Array,
+        x: _Array | None,
         comparisons: Comparisons,
         weight: float,
+        tape_size: int,
+        may_tabulate: bool,
         policy: ThreadPolicy,
     ) -> None: ...
     def __call__(
@@ -54,10 +87,26 @@ class SoftRanks:
     ) -> None: ...
     def pull_back(self, d_ranks: _Array, policy: ThreadPolicy) -> tuple[_Array, _Array]: ...
 
+_Batches: TypeAlias = Batches
+_Fused: TypeAlias = Fused
+
 class Kernels(Protocol):
+    Batches: type[Batches]
     Fused: type[Fused]
+    Run: type[Run]
     Network: type[Network]
     SoftRanks: type[SoftRanks]
+    def RankDescent(
+        self,
+        fused: _Fused,
+        batches: _Batches | None,
+        y: _Array | None,
+        x: _Array | None,
+        weights: _Array | None,
+        key: int,
+        scale: float,
+    ) -> Descent: ...
+    def shuffled(self, rows: _Array, key: int) -> _Array: ...
     def transposed(self, matrix: _Array) -> _Array: ...
     def fill_pool(
         self, law: int, key: int, stream: int, steps: tuple[int, ...], out: _Array

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._backends import Backend, Scalar
 from ..._core import Array, Floats, draw_key
-from ..._engine import Problem, as_generator, derive_key
+from ..._engine import Problem, Steps, as_generator, derive_key
 from ..._losses import Batch, Criterion
 from ..._optimize import Callback, Hook, Schedule, Start, StoppingRule, interruptible, train
 from ..._transforms import Expander
@@ -103,7 +103,7 @@ class Trainer:
         result = train(
             self._backend,
             self._start.net.dtype,
-            self._evaluate,
+            Steps(self._evaluate),
             Start(self._start.thetas.ravel()),
             Schedule(
                 steps=steps,

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._backends import Backend, Scalar
 from ..._core import Array, Floats, draw_key
-from ..._engine import Minibatches, Problem, as_generator
+from ..._engine import Minibatches, Problem, Steps, as_generator
 from ..._losses import (
     DEFAULT_TEMPERATURE,
     Batch,
@@ -92,7 +92,7 @@ class Trainer:
         result = train(
             self._backend,
             self._start.net.dtype,
-            self._evaluate,
+            Steps(self._evaluate),
             Start(self._start.theta / self._step_sizes),
             Schedule(
                 steps=recipe.steps,
