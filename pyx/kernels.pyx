@@ -39,3 +39,8 @@ include "optimize/fused.pxi"
 include "optimize/adam.pxi"
 include "optimize/batches.pxi"
 include "optimize/descent.pxi"
+
+include "trunk/products.pxi"
+include "trunk/head.pxi"
+include "trunk/layers.pxi"
+include "trunk/members.pxi"

@@ -203,3 +203,19 @@ def pool_uniforms(key, steps, size):
     row = np.arange(size, dtype=np.uint64)
     lattice = [(words[c + 1, 0] + row * step) % 2**32 for c, step in enumerate(steps)]
     return (np.array([((row << 32) + words[0]) // size, *lattice]) + 0.5) / 2**32
+
+
+def trunk_knots(trunk, theta, x, masks=(1, 1)):
+    """(n, knots), from each table's rows written out in full."""
+    parts, first = trunk.unpack(np.asarray(theta, float)), 0
+    total = parts.first_bias + (x[:, 0] * parts.gates) @ parts.linear
+    for column, (ramps, alone) in enumerate(trunk.tables):
+        rows, first = parts.table[first : first + ramps + alone].copy(), first + ramps + alone
+        rows[:ramps] = rows[:ramps].cumsum(0) - rows[:ramps].sum(0) / 2
+        hats = np.maximum(1 - np.abs(x[:, 1, column, None] - np.arange(len(rows))), 0)
+        total = total + parts.gates[column] * hats @ rows
+    silu = ACTIVATIONS["silu"][0]
+    hidden = masks[1] * silu((masks[0] * silu(total)) @ parts.hidden + parts.hidden_bias)
+    out = hidden @ parts.head + parts.head_bias
+    knots = np.column_stack([0 * out[:, 0], np.exp(out[:, 1:2] + out[:, 2:]).cumsum(1)])
+    return knots + (out[:, 0] - knots[:, knots.shape[1] // 2])[:, None]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ._core import Array, Seed, real_array
@@ -20,13 +21,14 @@ except ImportError as error:
 __all__ = ["RankRegressor", "crps_scorer"]
 
 SCORED_DRAWS = 200
+_NUMERIC = {"accept_sparse": ["csr", "csc", "coo"], "ensure_all_finite": "allow-nan"}
 
 
 class RankRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Learns the whole distribution of y given X. `predict` gives its mean.
 
-    The parameters are those of `flatrank.fit`, with `random_state` for `rng`. X is numeric, as
-    elsewhere in scikit-learn. The fitted flatrank model is `model_`.
+    The parameters are those of `flatrank.fit`, with `random_state` for `rng`. X may have
+    gaps, text and dates, or be sparse. The fitted flatrank model is `model_`.
     """
 
     def __init__(
@@ -55,14 +57,19 @@ class RankRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        # scikit-learn's errors come first. It would pass masked entries, text and dates.
-        check_X_y(X, y, multi_output=True, y_numeric=True, ensure_min_samples=2, estimator=self)
-        inputs, options = real_array("X", X), self.get_params(deep=False)
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: Any = None
+    ) -> Self:
+        # scikit-learn's errors come first. It would pass masked entries, text and dates in y.
+        numbers = np.zeros((len(X), 1)) if _has_own_types(X) else X  # type: ignore[arg-type]
+        options = {"ensure_min_samples": 2, "estimator": self, **_NUMERIC}
+        check_X_y(numbers, y, multi_output=True, y_numeric=True, **options)
+        options = self.get_params(deep=False) | {"weights": sample_weight, "groups": groups}
         targets = y if hasattr(y, "iloc") else real_array("y", y)  # bounds may use pandas' names
-        model = fit(targets, inputs, options.pop("random_state"), progress=False, **options)
+        model = fit(targets, X, options.pop("random_state"), progress=False, **options)
         validate_data(self, X, skip_check_array=True)  # last, so that a refused fit changes nothing
         self.model_ = model
         return self
@@ -86,8 +93,18 @@ class RankRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _validate(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
-        validate_data(self, X, reset=False)
-        return real_array("X", X)
+        validate_data(self, X, reset=False, skip_check_array=_has_own_types(X), **_NUMERIC)
+        return X
+
+
+def _has_own_types(X: Any) -> bool:
+    """Whether it is for flatrank's reader alone, since scikit-learn's would refuse it."""
+    if hasattr(X, "columns"):
+        return True
+    array = np.asarray(X, object) if isinstance(X, list) else X
+    kind = getattr(getattr(array, "dtype", None), "kind", "f")
+    has_text = kind == "O" and any(isinstance(value, str) for value in array.flat)
+    return (kind in "UMm" or has_text) and array.ndim == 2
 
 
 def crps_scorer(estimator: Any, X: ArrayLike, y: ArrayLike) -> float:

@@ -217,7 +217,12 @@ ALLOWED = {
     **dict.fromkeys(["check_gradient", "quantile", "interval", "quantile-given-x"], SHAPES),
     **dict.fromkeys(["cdf", "pdf", "cdf-given-x"], SHAPES | {"inf"}),
     "forecast-q": {"scalar"},
+    **dict.fromkeys(["sample-x", "mean-x", "interval-x", "cdf-x", "check-x", "predict"], MISSING),
+    **dict.fromkeys(["fit-x", "sklearn-X"], MISSING | {"text", "dates"}),
+    "fit_forecaster-x": {"text"},
 }
+READ_AS_TABLES = {entry for entry, (name, *_) in ENTRIES.items() if name.lower() == "x"}
+READ_AS_TABLES -= {"objective-x", "resample-x"}
 # An estimator must give scikit-learn's own errors where it has one.
 SKLEARN_WORDS = {
     **dict.fromkeys(["nan", "none", "pd.NA"], "contains NaN"),
@@ -242,6 +247,9 @@ def test_a_bad_array_is_named_with_its_fault(entry, fault):
         spoil = lambda a: np.outer(a, a)  # noqa: E731
     if name in ("q", "level") and fault == "inf":
         cause = "from 0 to 1, not -inf"
+    if entry in READ_AS_TABLES:
+        name = "[xX]"
+        cause = "2 NaN values" if fault in MISSING else "dates" if fault == "dates" else cause
     bad, message = spoil(clean), rf"^{name} .*{cause}"
     if entry == "fit_forecaster" and fault == "ragged":
         message = "for 2 series"  # rows of different lengths are several series

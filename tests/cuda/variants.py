@@ -42,7 +42,10 @@ def programs():
         own = {name: f.program for name, f in (fusions | widest_networks(dtype)).items() if f}
         own["totals"] = totals.PROGRAMS[itemsize]
         own["layers"] = Program(("activations", "network_layers"), dtype)
-        own |= {name: Program((name,), dtype) for name in ("noise", "energy_score", "parameters")}
+        own |= {
+            name: Program((name,), dtype)
+            for name in ("noise", "energy_score", "parameters", "trunk")
+        }
         for draws in (losses.REGISTER_DRAWS[itemsize], losses.REGISTER_DRAWS[itemsize] + 1):
             own[f"{draws} draws"] = losses._comparisons(itemsize, draws)
         found |= {f"{name} {dtype}": program for name, program in own.items()}

@@ -44,11 +44,17 @@ def run_training(dtype):
             objective(net.init(0))
 
 
+def run_trunks():
+    x = np.random.default_rng(0).standard_normal((131, 2))
+    fr.fit(x[:, 0].round(), x, 0, steps=1, progress=False, **CUDA).sample(1, x, **CUDA)
+
+
 def run():
     run_networks("float32", "silu", NETWORKS)
     run_networks("float64", "tanh", [[2, 9, 17, 1], [3, 30, 21, 2]])
     run_losses("float32")
     run_training("float32")
+    run_trunks()
 
 
 if __name__ == "__main__":

@@ -110,8 +110,10 @@ def test_units_outliers_and_constant_columns_do_no_harm():
 
 @pytest.mark.parametrize("rows", [2, 3, 10])
 def test_tiny_and_constant_data_give_a_model(rows):
-    assert np.isfinite(fr.fit(X[:rows] ** 3, X[:rows], **QUICK).sample(9, X[:4], rng=0)).all()
-    assert (fr.fit(np.full(rows, 2.5), X[:rows], **QUICK).sample(9, X[:4], rng=0) == 2.5).all()
+    with pytest.warns(UserWarning, match="too few for intervals"):
+        cubes, constant = (fr.fit(y, X[:rows], **QUICK) for y in (X[:rows] ** 3, rows * [2.5]))
+    assert np.isfinite(cubes.sample(9, X[:4], rng=0)).all()
+    assert (constant.sample(9, X[:4], rng=0) == 2.5).all()
 
 
 @pytest.fixture(scope="module")
@@ -140,8 +142,6 @@ def test_wrong_columns_and_levels_are_never_silent(shops):
         model.mean(x.rename(columns={"size": "area"}))
     with pytest.raises(TypeError, match="x must be a DataFrame"):
         model.mean(np.ones((2, 3)))
-    with pytest.raises(ValueError, match="'kind' has 600 missing values"):
-        model.mean(x.assign(kind=None))
     with pytest.raises(TypeError, match="'size' must hold real numbers, not text"):
         model.mean(x.assign(size="1"))
     with pytest.warns(UserWarning, match="did not see, such as 'z'"):
@@ -171,13 +171,6 @@ def test_threads_change_nothing():
     assert all(np.array_equal(d, one.sample(9, X, rng=seed)) for seed, d in enumerate(draws))
 
 
-def test_large_data_expand_their_features_batch_by_batch(monkeypatch):
-    y = changing_spread(X)
-    expected = fr.fit(y, X, rng=0, steps=20).mean(X[:9])
-    monkeypatch.setattr("flatrank._models.conditional.training.EXPANDED_VALUES", 0)
-    assert np.array_equal(fr.fit(y, X, rng=0, steps=20).mean(X[:9]), expected)
-
-
 def test_training_stops_early_when_x_tells_nothing():
     assert len(fr.fit(RNG.standard_normal(len(X)), X, rng=0, steps=5000).history) < 2500
 
@@ -204,8 +197,12 @@ def test_overrides_warm_starts_and_ctrl_c_keep_what_was_learned():
     [
         (lambda: fr.fit(X, X[1:]), "x has 1499 rows, but y has 1500"),
         (lambda: fr.fit([1], [1]), "at least 2"),
-        (lambda: fr.fit(X, np.where(X > 0, np.nan, X)), r"x has \d+ NaN"),
-        (lambda: fr.fit(X, X.astype(str)), "x must hold real numbers"),
+        (lambda: fr.fit(X, np.where(X > 0, np.inf, X)), r"x has \d+ infinite"),
+        (lambda: fr.fit(X, np.where(X > 0, np.nan, X), draws=3), r"x has \d+ NaN"),
+        (lambda: fr.fit(X, X, weights=X), r"weights has \d+ negative"),
+        (lambda: fr.fit(X, X, groups=[1, 2]), r"groups must have shape \(1500,\)"),
+        (lambda: fr.fit(X, X, groups=0 * X), "y has 1 group"),
+        (lambda: fitted(pair).logpdf([0, 0], X[:1]), "it has no density"),
         (lambda: fr.fit(X, X, net=fr.MLP([1, 1])), "one for noise"),
         (lambda: fr.fit(X, X, loss=fr.PooledRankLoss()), "pooled"),
         (lambda: fr.fit(X, X, grow_k=True), "grow_k cannot go with x"),

@@ -7,7 +7,6 @@ import pytest
 
 import flatrank as fr
 from entries import PAIRS, SERIES, Y, conditional, fit_series, forecaster, model, regressor
-from flatrank._models.conditional.training import Trainer
 from support import assert_same_bits
 
 RNG = np.random.default_rng(0)
@@ -157,9 +156,7 @@ def interrupt(*_):
 @pytest.mark.parametrize("when", ["in training", "after it"])
 def test_ctrl_c_keeps_what_was_learned(draws_from, when, monkeypatch):
     if when == "after it":
-        monkeypatch.setattr(Trainer, "calibrate", interrupt)
-    else:
-        monkeypatch.delattr(Trainer, "calibrate")  # it takes seconds on large data
+        monkeypatch.setattr("flatrank._models.conditional.members.Members._check", interrupt)
     with pytest.warns(fr.TrainingWarning, match="interrupted"):
         draws = draws_from(X + 0.1 * NOISE, callback=interrupt if when == "in training" else None)
     np.testing.assert_allclose(draws.mean(axis=1), X[: len(draws)], atol=0.2)

@@ -109,9 +109,9 @@ def test_mixed_columns_keep_their_kinds_and_their_dependence():
     table = pd.DataFrame(
         {"wet": wet, "rain": wet * EXPONENTIAL, "count": COUNTS, "share": stats.norm.cdf(NORMAL)}
     )
-    model = fr.fit(table, rng=0, bounds={"share": (0, 1)})
-    wet, rain, count, share = model.sample(20_000, rng=0).T
-    assert model.columns == ("wet", "rain", "count", "share")
+    models = [fr.fit(table, rng=seed, bounds={"share": (0, 1)}) for seed in range(3)]
+    wet, rain, count, share = np.vstack([model.sample(20_000, rng=0) for model in models]).T
+    assert models[0].columns == ("wet", "rain", "count", "share")
     assert set(wet) == {0, 1}
     assert ((rain > 0) == wet).mean() > 0.95
     assert np.array_equal(count, np.abs(count).round())

@@ -19,10 +19,25 @@ from .base import (
 from .config import __version__, show_config
 from .cpu import shuffled
 from .selection import CPU, deliver, hand_over, select_backend
+from .trunk import (
+    BATCH,
+    LEVEL_WEIGHTS,
+    LEVELS,
+    LOGITS,
+    MASK_STARTS,
+    Trunk,
+    TrunkData,
+    TrunkSettings,
+)
 
 __all__ = [
     "ACTIVATIONS",
+    "BATCH",
     "CPU",
+    "LEVELS",
+    "LEVEL_WEIGHTS",
+    "LOGITS",
+    "MASK_STARTS",
     "AdamSettings",
     "Architecture",
     "Backend",
@@ -36,6 +51,9 @@ __all__ = [
     "Ranking",
     "Scalar",
     "Stream",
+    "Trunk",
+    "TrunkData",
+    "TrunkSettings",
     "__version__",
     "deliver",
     "hand_over",

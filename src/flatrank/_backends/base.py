@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .._core import Array
+from .trunk import Trunk, TrunkData, TrunkSettings
 
 Scalar: TypeAlias = Any  # a float, or a 0-d float64 array on a device
 # (theta, scale) -> (value, gradient or None), all on a backend
@@ -280,4 +281,34 @@ class Backend(ABC):
         that had the lowest value. theta gets the new parameters in its own dtype. log[0] is the
         lowest value and log[1 + step] this one. If the value or the gradient's square is not
         finite, the log gets infinity and nothing else changes.
+        """
+
+    @abstractmethod
+    def trunk_knots(self, trunk: Trunk, thetas: Array, x: Array) -> Array:
+        """The knots (len(LEVELS), n) for x (n, 2, columns), as the mean over the rows of thetas."""
+
+    @abstractmethod
+    def trunk_steps(
+        self,
+        trunk: Trunk,
+        data: TrunkData,
+        state: Array,
+        batches: NDArray[np.intp],
+        first_step: int,
+        pace: NDArray[np.float64],
+        settings: TrunkSettings,
+    ) -> Array:
+        """Train each member on its own batches (members, steps, BATCH), and give the losses.
+
+        state is (members, 4, size): theta, Adam's two moments, and theta's running average. pace
+        (steps, 2) has each step's learning rate and its share in that average. The gates
+        stay at 0 or above. Row i, at place r in the batch of step s, has the
+        masks from SplitMix64(i, s BATCH + r) mod MASK_STARTS on.
+
+        The gradient is that of the pinball loss at the knots: LEVEL_WEIGHTS[j] (P - LEVELS[j]) for
+        knot j, where P is the chance that the outcome lies below it. An outcome that is known only
+        to lie in an interval is taken to follow the row's own law within it, as in EM, so P is
+        (LEVELS[j] - F(lower)) / (F(upper) - F(lower)), clipped to [0, 1]. The true law is then
+        a fixed point, however wide the interval. The loss that is reported measures to the
+        interval's nearer end.
         """

@@ -118,11 +118,15 @@ def plain_name(label: object) -> Name:
     return int(label) if isinstance(label, numbers.Integral) else str(label)
 
 
+def _names_of(table: Any) -> Any:
+    return table.column_names if hasattr(table, "column_names") else table.columns  # Arrow's
+
+
 def column_names(table: Any) -> tuple[Name, ...] | None:
     if hasattr(table, "columns"):
-        return tuple(map(plain_name, table.columns))
+        return tuple(map(plain_name, table.columns if hasattr(table, "iloc") else _names_of(table)))
     name = getattr(table, "name", None)
-    return None if name is None else (plain_name(name),)
+    return None if name is None or name == "" else (plain_name(name),)
 
 
 def check_aligned(argument: str, y: Any, x: Any, other: str = "x") -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,23 +24,13 @@ from .._core import (
     to_numpy,
     whole_number,
 )
+from .reader import match_names
 
 
 def host_columns(name: str, value: object) -> Floats:
     """A checked (n,) or (n, d) array as (d, n) in float64 on the host. Not always a copy."""
     columns = column_array(name, value)
     return np.asarray(to_numpy(columns), np.float64)
-
-
-def match_names(argument: str, found: Sequence[Name], expected: Sequence[Name]) -> list[int]:
-    """Where in found each expected name is."""
-    if list(found) == list(expected):
-        return list(range(len(found)))
-    if len(set(found)) < len(found) or sorted(found, key=repr) != sorted(expected, key=repr):
-        raise ValueError(
-            f"{argument} has the columns {list(found)}, but the model has {list(expected)}"
-        )
-    return [list(found).index(name) for name in expected]
 
 
 @dataclass(frozen=True)
@@ -61,6 +51,22 @@ class Layout:
                 f"{argument} has {len(columns)} columns, but the model has {self.dimensions}"
             )
         return columns
+
+    def read_points(self, argument: str, given: Any, values: Floats) -> Floats:
+        """Points of any shape as (d, ...). With several columns, the last axis runs over them."""
+        if hasattr(given, "columns"):
+            return self.read(argument, given)
+        if self.dimensions == 1:
+            return values[None]
+        if values.shape[-1:] != (self.dimensions,):
+            raise ValueError(
+                f"{argument} must have a last axis of {self.dimensions}, not shape {values.shape}"
+            )
+        if self.names and hasattr(given, "iloc"):  # one row of a table
+            names = [plain_name(label) for label in given.index]
+            if names != list(range(self.dimensions)) or set(names) == set(self.names):
+                values = values[match_names(argument, names, self.names)]
+        return np.moveaxis(values, -1, 0)
 
     def arrange(self, columns: Floats) -> Floats:
         """(d, ...) in the form that was given: (...) or (..., d)."""

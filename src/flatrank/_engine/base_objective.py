@@ -31,10 +31,10 @@ _IN_OWN_CALL: ContextVar[object] = ContextVar("the objective whose own __call__ 
 
 
 class Steps(NamedTuple):
-    """What Adam follows."""
+    """What Adam follows: `one(step, theta) -> (value, gradient)`, unless `many` has a descent."""
 
-    one: Callable[[int, Array], tuple[Scalar, Array]]  # (step, theta) -> (value, gradient)
-    many: Callable[[], Descent | None] = lambda: None  # the same steps, if they can be compiled
+    one: Callable[[int, Array], tuple[Scalar, Array]] | None = None
+    many: Callable[[], Descent | None] = lambda: None
 
 
 def keep(backend: Backend, rows_last: Array, dtype: DTypeLike) -> Array:

@@ -6,35 +6,44 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._backends import Backend
-from .._core import Floats
-from .._data import Layout
+from .._core import Floats, check_aligned, to_numpy
+from .._data import Labels, Layout, Table, Times
 from .._engine import MLP
 from .._optimize import Callback
 from .._transforms import Encoding, fit_encoding
-from .conditional.model import ConditionalModel
-from .unconditional.model import UnconditionalModel
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FitArguments:
     y: Floats  # (d, n)
     layout: Layout
+    weights: Floats | None
+    groups: NDArray[np.intp] | None
     bounds: list[tuple[float, float]]
     rounded: list[bool | None]
     net: MLP | None
     noise: Any
     overrides: dict[str, Any]  # those given of criterion, draws, steps, learning_rate, grow_k
-    warm_start: UnconditionalModel | ConditionalModel | None
+    warm_start: Any  # a model from fit, or None
     callback: Callback | None
     progress: bool | None
     backend: Backend
     rng: np.random.Generator
 
+    def rows_by_weight(self) -> slice | NDArray[np.intp]:
+        """For fits that take no weights: rows repeated in proportion to theirs."""
+        if self.weights is None:
+            return slice(None)
+        passed = self.weights.cumsum()
+        size = int(np.clip(passed[-1], len(passed), max(4 * len(passed), 10_000)))
+        return np.searchsorted(passed, (np.arange(size) + 0.5) / size * passed[-1])
+
     def encode(self, *, conditional: bool) -> tuple[Encoding, Floats]:
         """The encoding and t (f, n), with a free column for each of a given network's outputs."""
-        free = self.warm_start._encoding.free if self.warm_start else ()
+        free = self.warm_start._encoding.free if hasattr(self.warm_start, "_encoding") else ()
         keep_all = self.net is not None or len(free) == len(self.y)
         encoding, t = fit_encoding(
             self.y, self.bounds, self.rounded, self.rng, keep_all=keep_all, conditional=conditional
@@ -42,3 +51,30 @@ class FitArguments:
         if free and encoding.free != free:
             raise ValueError("warm_start has constant or related columns that y does not")
         return encoding, t
+
+
+def check_rows(arguments: FitArguments, x_rows: int) -> None:
+    n = arguments.y.shape[1]
+    if x_rows != n:
+        raise ValueError(f"x has {x_rows} rows, but y has {n}")
+    if n < 2:
+        raise ValueError("y has 1 sample; with x, fit needs at least 2 so as to hold some out")
+    if "grow_k" in arguments.overrides:
+        raise ValueError("grow_k cannot go with x: flat ranks do not show that a model uses x")
+
+
+def read_groups(groups: Any, y: Any, n: int) -> NDArray[np.intp]:
+    """Labels of any kind as numbers. A row with none is a group of its own."""
+    check_aligned("y", y, groups, "groups")
+    table = Table("groups", groups)
+    if (table.width, table.rows) != (1, n):
+        raise ValueError(f"groups must have shape ({n},), not {(table.rows, table.width)}")
+    if (
+        ids := np.asarray(to_numpy(groups))
+    ).dtype.kind in "iu":  # ids that float64 may not tell apart
+        return np.unique(ids.ravel(), return_inverse=True)[1]
+    field = table.field(0)
+    if isinstance(field, Labels):
+        field = np.where(field.codes < 0, np.nan, field.codes)
+    values = field.days if isinstance(field, Times) else field
+    return np.unique(values, return_inverse=True, equal_nan=False)[1]

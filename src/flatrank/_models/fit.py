@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,7 @@ from .._core import (
     MAX_POOL,
     MAX_STEPS,
     MAX_TARGETS,
+    Floats,
     Seed,
     TrainingWarning,
     check_aligned,
@@ -25,14 +26,20 @@ from .._core import (
 )
 from .._data import read_bounds, read_table, read_whole_numbers
 from .._engine import MLP, CustomGenerator, as_distribution, as_generator
-from .._losses import Loss, criterion_of
+from .._losses import Loss, criterion_of, read_weights, weight_unit
 from .._optimize import Callback, Status, check_reporting, single_threaded_blas
-from .arguments import FitArguments
-from .conditional.fitting import fit_conditional
+from .arguments import FitArguments, read_groups
+from .column.fitting import fit_one_column
+from .conditional.chain import fit_conditional
 from .conditional.model import ConditionalModel
+from .conditional.own_generator import fit_own_generator, is_own_generator
+from .format1.conditional import EnsembleModel
 from .model import Model
 from .unconditional.fitting import fit_unconditional
 from .unconditional.model import UnconditionalModel
+
+if TYPE_CHECKING:
+    from scipy.optimize import OptimizeResult
 
 
 def fit(
@@ -40,6 +47,8 @@ def fit(
     x: Any = None,
     rng: Seed = None,
     *,
+    weights: ArrayLike | None = None,
+    groups: Any = None,
     bounds: Any = None,
     whole_numbers: Any = None,
     net: MLP | None = None,
@@ -61,8 +70,14 @@ def fit(
     ----------
     y : array, Series or DataFrame, (n,) or (n, d)
     x : array, Series or DataFrame, (n,) or (n, columns), optional
-        Conditioning inputs. A DataFrame's text and categorical columns are categories.
+        Conditioning inputs, from NumPy, pandas, polars or Arrow: numbers, bool, text, categories
+        and dates, with gaps.
     rng : seed or numpy.random.Generator, optional
+    weights : array (n,), optional
+        A weight of 3 counts as the row three times, and 0 leaves it out.
+    groups : array (n,), optional
+        Labels, such as a patient's id. With `x`, the rows of one group are held out together, so
+        that the intervals hold for new groups.
     bounds : (lower, upper), a list with one for each column, or a dict by column, optional
         What draws must stay within; None is no bound. By default a column without negative
         values stays so, which `(None, None)` turns off.
@@ -70,7 +85,8 @@ def fit(
         Whether draws are whole numbers. By default, if the observations are.
     net : MLP, optional
         The generator, with an output for each column. It works on standardised data, and
-        its input is `[x, noise]`.
+        its input is `[x, noise]`. With `x`, any of `net`, `loss`, `noise` and `draws` asks for such
+        a generator in place of the default model.
     loss : loss, optional
         It works in standardised units. Without `x`, a temperature left at None is annealed.
         A rank loss is sliced if there are several columns.
@@ -112,26 +128,23 @@ def fit(
     if noise is not None and not _is_continuous(distribution):
         raise TypeError("noise must be a continuous scipy.stats distribution, such as t(3)")
     if warm_start is not None:
-        if not isinstance(warm_start, UnconditionalModel | ConditionalModel):
-            raise TypeError(f"warm_start must be a model from fit, not {type(warm_start).__name__}")
-        if net is not None or noise is not None:
-            raise ValueError("warm_start brings its own net and noise; leave those out")
-        if isinstance(warm_start, ConditionalModel) != (x is not None):
-            raise ValueError("warm_start needs x if, and only if, it was fitted with x")
+        _check_warm_start(warm_start, net, noise, x)
         columns, distribution = warm_start._layout.read("y", y), warm_start._noise
         layout = replace(layout, names=warm_start.columns or layout.names)
-        if bounds is None:  # the earlier ones, where the new data keep to them
-            bounds = [
-                (old.lower, old.upper)
-                if old.lower <= new.min() and new.max() <= old.upper
-                else None
-                for old, new in zip(warm_start._encoding.columns, columns, strict=True)
-            ]
+        bounds = _earlier_bounds(warm_start, columns) if bounds is None else bounds
+    n = columns.shape[1]
+    counts = None if weights is None else read_weights(weights, y, n)
+    if counts is not None:
+        unit = weight_unit(counts.max())
+        counts = counts if 1e-9 < unit < 1e9 else counts / unit  # so that their sums stay finite
+    counted = columns if counts is None or counts.all() else columns[:, counts > 0]
     arguments = FitArguments(
         y=columns,
         layout=layout,
-        bounds=read_bounds(bounds, columns, layout),
-        rounded=read_whole_numbers(whole_numbers, columns, layout),
+        weights=counts,
+        groups=None if groups is None else read_groups(groups, y, n),
+        bounds=read_bounds(bounds, counted, layout),
+        rounded=read_whole_numbers(whole_numbers, counted, layout),
         net=net,
         noise=distribution,
         overrides=overrides,
@@ -142,10 +155,40 @@ def fit(
         rng=generator,
     )
     with single_threaded_blas(), kernels.active():
-        model, result = fit_unconditional(arguments) if x is None else fit_conditional(arguments, x)
+        model, result = _fit(arguments, x)
     if result.status in (Status.INTERRUPTED, Status.NOT_FINITE) or "warning" in result:
         warnings.warn(result.get("warning", result.message), TrainingWarning, stacklevel=2)
     return model
+
+
+def _fit(arguments: FitArguments, x: Any) -> tuple[Model, OptimizeResult]:
+    if x is None:
+        return fit_one_column(arguments) if len(arguments.y) == 1 else fit_unconditional(arguments)
+    own = arguments.net, arguments.noise, *map(arguments.overrides.get, ("criterion", "draws"))
+    if any(part is not None for part in own) or is_own_generator(arguments.warm_start):
+        return fit_own_generator(arguments, x)
+    return fit_conditional(arguments, x)
+
+
+def _check_warm_start(model: Any, net: MLP | None, noise: Any, x: Any) -> None:
+    if not isinstance(model, UnconditionalModel | ConditionalModel | EnsembleModel):
+        raise TypeError(f"warm_start must be a model from fit, not {type(model).__name__}")
+    if net is not None or noise is not None:
+        raise ValueError("warm_start brings its own net and noise; leave those out")
+    if isinstance(model, UnconditionalModel) != (x is None):
+        raise ValueError("warm_start needs x if, and only if, it was fitted with x")
+
+
+def _earlier_bounds(model: Any, y: Floats) -> list[tuple[float, float] | None]:
+    """Those that the new data keep to."""
+    if isinstance(model, ConditionalModel):
+        pairs = model._relations.bounds
+    else:
+        pairs = tuple((column.lower, column.upper) for column in model._encoding.columns)
+    return [
+        (lower, upper) if lower <= new.min() and new.max() <= upper else None
+        for (lower, upper), new in zip(pairs, y, strict=True)
+    ]
 
 
 def _is_continuous(distribution: Any) -> bool:

@@ -22,7 +22,6 @@ from .._core import (
     finite_array,
     flag,
     require,
-    robust_scale,
     to_numpy,
 )
 from .._data import Inputs, Layout
@@ -41,7 +40,7 @@ from .._engine import (
 )
 from .._storage import register_kind
 from .grid import GridModel
-from .model import CHUNK_VALUES, check_directions, read_given_x, read_no_x, refuse_overflow
+from .model import CHUNK_VALUES, read_given_x, read_no_x, refuse_overflow, scaled_views
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
@@ -98,8 +97,7 @@ class GeneratorModel(GridModel):
         self._noise, self._history, self._on_device = noise, history, on_device
         self._generator = as_generator(net, on_device)
         self._row_values = self._generator.n_inputs
-        if inputs is None:
-            self._points = POOL_POINTS
+        self._points = self._mean_points = POOL_POINTS if inputs is None else self._points
 
     @property
     def net(self) -> Any:
@@ -110,10 +108,6 @@ class GeneratorModel(GridModel):
     def theta(self) -> Floats:
         """A copy of the generator's parameters."""
         return self._theta.copy()
-
-    def mean(self, x: Any = None) -> Array:
-        """The expected value, for each row of x if there is one; with a last axis d if `y` had."""
-        return self._mean(x, self._points)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, which `flatrank.load` reads. A failure leaves an earlier file intact."""
@@ -173,16 +167,8 @@ class GeneratorModel(GridModel):
                 out[:, first : first + step] = backend.to_host(draws)
         return out.reshape(len(out), x.shape[1], size)
 
-    def _between(self, low: Floats, high: Floats, share: Floats) -> Floats:
-        """The nearer draw, since a simulator may have no values between them."""
-        return np.where(share <= 0.5, low, high)
-
     def _views(self, observed: Floats, rng: np.random.Generator) -> Callable[[Floats], Floats]:
-        if len(observed) == 1:
-            return lambda columns: columns
-        scales = [robust_scale(np, column[None]) for column in observed]
-        onto = check_directions(len(observed), rng) / scales
-        return lambda columns: np.vstack([columns, onto @ columns])
+        return scaled_views(observed, rng)
 
     def _record(self) -> Record:
         net = self._net

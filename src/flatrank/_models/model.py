@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import wraps
-from typing import TYPE_CHECKING, Any, ParamSpec, Self
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,24 +25,32 @@ from .._core import (
     check_aligned,
     draw_key,
     finite_array,
+    flag,
     is_whole,
     random_generator,
     real_array,
+    robust_scale,
     to_numpy,
     whole_number,
 )
-from .._data import Inputs, Layout
+from .._data import Inputs, Layout, Schema
 from .._losses import directions
 from .._storage import pickled_record, save_record
 from .diagnostics import RankCheck, default_draws, judge_flatness, rank_counts
+from .law import RowLaws, crps_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 CHUNK_VALUES = 2**18
 PLOTTED_DRAWS = 100_000
+DAMAGED = (
+    "this model's draws overflow or are NaN: its parameters are damaged or out of "
+    "range, or its data are too large and need rescaling"
+)
 
 P = ParamSpec("P")
+AtValues: TypeAlias = Callable[[RowLaws, Floats], Floats]
 
 
 class Model(ABC):
@@ -54,6 +63,7 @@ class Model(ABC):
     _layout: Layout
     _history: Floats
     _noise: Any
+    _row_values = 0  # held for each row of x, beside its draws
 
     @property
     def columns(self) -> tuple[Name, ...] | None:
@@ -83,13 +93,58 @@ class Model(ABC):
         draws = self._draw(kernels, self._read_x(x), size, random_generator(rng))
         return deliver(CPU, self._layout.arrange(draws[:, 0] if x is None else draws), x)
 
-    @abstractmethod
     def quantile(self, q: ArrayLike, x: Any = None) -> Array:
-        """The least value whose cdf reaches q, shaped like q."""
+        """The least value whose cdf reaches q: (len(x), *q.shape). They never cross.
 
-    @abstractmethod
-    def cdf(self, v: ArrayLike, x: Any = None) -> Array:
-        """The probability of a draw at or below v, shaped like v."""
+        Like the other summaries it is of each column on its own, with a last axis d if `y` had one.
+        Without `x` they all lack the first axis.
+        """
+        from scipy.special import logit
+
+        given, levels = self._read_x(x), read_levels("q", q)
+        logits = logit(levels).reshape(1, -1)
+        return self._summarise(given, lambda law, *_: law.quantile(logits), levels.shape, x, q)
+
+    def cdf(self, v: ArrayLike, x: Any = None, *, paired: bool = False) -> Array:
+        """The probability of a draw at or below v: (len(x), *v.shape).
+
+        With several columns in `y`, v's last axis runs over them. With `paired=True`, v has an
+        entry for each row of x, and the result is shaped like v.
+        """
+        return self._at_values("cdf", lambda law, y: law.cdf(y), v, x, paired)
+
+    def logpdf(self, v: ArrayLike, x: Any = None, paired: bool = False) -> Array:
+        """The log-likelihood: the log of `pdf`, but at a point mass that of its probability."""
+        return self._at_values("logpdf", lambda law, y: law.logpdf(y), v, x, paired)
+
+    def pdf(self, v: ArrayLike, x: Any = None, paired: bool = False) -> Array:
+        """The cdf's slope, which leaves point masses out. For whole numbers, the probability."""
+        return self._at_values(
+            "pdf", lambda law, y: np.exp(law.logpdf(y, atoms=False)), v, x, paired
+        )
+
+    def mean(self, x: Any = None) -> Array:
+        """The expected value: (len(x),)."""
+
+        def mean(law: RowLaws, *_: object) -> Floats:
+            values, masses = law.support()
+            return (values * masses).sum(axis=1, keepdims=True)
+
+        return self._summarise(self._read_x(x), mean, (), x, for_mean=True)
+
+    def crps(self, y: ArrayLike, x: Any = None) -> Array:
+        """The continuous ranked probability score of each observation, shaped like y.
+
+        It is E|Y - y| - E|Y - Y'| / 2, in y's units. Lower is better.
+        """
+        observed, given = self._read_pair(y, x)
+
+        def score(law: RowLaws, column: int, rows: slice) -> Floats:
+            own = observed[column, rows, None] if len(given) else observed[column, None]
+            return crps_of(*law.support(), own)
+
+        shape = () if len(given) else (observed.shape[1],)
+        return self._summarise(given if len(given) else read_no_x(None), score, shape, x, y)
 
     def interval(self, level: ArrayLike = 0.9, x: Any = None) -> tuple[Array, Array]:
         """The ends of the central interval that holds that share of the draws."""
@@ -139,6 +194,59 @@ class Model(ABC):
     def __deepcopy__(self, _memo: object) -> Self:
         return self
 
+    def _at_values(self, name: str, method: AtValues, v: ArrayLike, x: Any, paired: bool) -> Array:
+        given = self._read_x(x)
+        if flag("paired", paired) and x is not None:
+            values = self._layout.read("v", v)
+            check_aligned("v", v, x)
+            if values.shape[1] != given.shape[1]:
+                raise ValueError(f"x has {given.shape[1]} rows, but v has {values.shape[1]}")
+        else:
+            values, paired = self._layout.read_points("v", v, read_values("v", v))[:, None], False
+        flat = values.reshape(*values.shape[:2], -1)
+
+        def summary(law: RowLaws, column: int, rows: slice) -> Floats:
+            return method(law, flat[column, rows if paired else slice(None)])
+
+        return self._summarise(given, summary, values.shape[2:], x, v)
+
+    def _summarise(
+        self,
+        x: Floats,
+        summary: Callable[[RowLaws, int, slice], Floats],
+        shape: tuple[int, ...],
+        *given: object,
+        for_mean: bool = False,
+    ) -> Array:
+        """summary(law, column, rows) -> (rows, points), for each chunk, in the user's form."""
+        out = np.empty((x.shape[1], *shape, self._layout.dimensions))  # first: it may not fit
+        columns = np.moveaxis(out, -1, 0)
+        for rows in self._chunks(x, max(self._law_values, math.prod(shape) if shape else 400)):
+            for column, law in enumerate(self._laws(x[:, rows], for_mean=for_mean)):
+                found = summary(law, column, rows)
+                columns[column, rows] = found.reshape(len(found), *shape)
+        if np.isnan(out).any():
+            raise ValueError(DAMAGED)
+        return deliver(CPU, self._layout.arrange(columns if len(x) else columns[:, 0]), *given)[()]
+
+    def _chunks(self, x: Floats, size: int) -> list[slice]:
+        step = max(1, 4 * CHUNK_VALUES // (size * self._layout.dimensions + self._row_values))
+        return [slice(start, start + step) for start in range(0, x.shape[1], step)]
+
+    @property
+    def _width(self) -> int:
+        """The rows that `_read_x` gives."""
+        return 0
+
+    @property
+    def _law_values(self) -> int:
+        """What a law holds for each row and column."""
+        return 0
+
+    @abstractmethod
+    def _laws(self, x: Floats, *, for_mean: bool = False) -> Sequence[RowLaws]:
+        """One for each column."""
+
     def _read_pair(self, y: ArrayLike, x: Any) -> tuple[Floats, Floats]:
         observed, given = self._layout.read("y", y), self._read_x(x)
         check_aligned("y", y, x)
@@ -173,6 +281,14 @@ def check_directions(dimensions: int, rng: np.random.Generator) -> Floats:
     return directions(draw_key(rng), dimensions, min(2 * dimensions, 8)).T
 
 
+def scaled_views(observed: Floats, rng: np.random.Generator) -> Callable[[Floats], Floats]:
+    if len(observed) == 1:
+        return lambda columns: columns
+    scales = [robust_scale(np, column[None]) for column in observed]
+    onto = check_directions(len(observed), rng) / scales
+    return lambda columns: np.vstack([columns, onto @ columns])
+
+
 def read_observed(model: Model, y: ArrayLike) -> Floats:
     """y as (d, n), its columns in the model's order."""
     return model._layout.read("y", y)
@@ -186,10 +302,7 @@ def refuse_overflow(draw: Callable[P, Floats]) -> Callable[P, Floats]:
         with np.errstate(all="ignore"):
             draws = draw(*args, **kwargs)
         if not np.isfinite(draws).all():
-            raise ValueError(
-                "this model's draws overflow or are NaN: its parameters are damaged or out of "
-                "range, or its data are too large and need rescaling"
-            )
+            raise ValueError(DAMAGED)
         return draws
 
     return checked
@@ -202,7 +315,7 @@ def read_no_x(x: Any) -> Floats:
     return np.empty((0, 1))
 
 
-def read_given_x(inputs: Inputs, x: Any) -> Floats:
+def read_given_x(inputs: Inputs | Schema, x: Any) -> Floats:
     if x is None:
         raise ValueError("this model was fitted with x, so it needs x")
     return inputs.read(x)

@@ -111,6 +111,7 @@ def train(
                     if end == step:
                         break
                 if (descent := follow.many()) is None:
+                    assert follow.one is not None
                     count, own = 1, AdamSettings(schedule.rate(step, end - step), *settings[1:])
                     value, gradient = follow.one(step, theta)
                     backend.adam_step(state, theta, gradient, log, value, step, own)

@@ -13,7 +13,7 @@ from .._core import Record
 from .._engine import NewStyleNoise, as_distribution, noise_record, read_noise
 from .file import read_file, write_file
 from .old_names import restore_old_names
-from .versions import VERSION_OF_KIND, check_version
+from .versions import check_version, version_of
 
 _BUILDERS: dict[str, Callable[[Record, Any], Any]] = {}
 restore_old_names()
@@ -25,7 +25,7 @@ def register_kind(kind: str, build: Callable[[Record, Any], Any]) -> None:
 
 
 def save_record(path: str | os.PathLike[str], record: Record, noise: Any) -> None:
-    write_file(path, VERSION_OF_KIND[record["kind"]], {**record, "noise": noise_record(noise)})
+    write_file(path, version_of(record), {**record, "noise": noise_record(noise)})
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -37,7 +37,7 @@ def pickled_record(record: Record, noise: Any) -> tuple[Any, ...]:
     """For `__reduce__`."""
     if isinstance(noise, NewStyleNoise):
         noise = noise.for_pickle()
-    return unpickle, (VERSION_OF_KIND[record["kind"]], record, noise)
+    return unpickle, (version_of(record), record, noise)
 
 
 def unpickle(version: int, record: Record, noise: Any) -> Any:

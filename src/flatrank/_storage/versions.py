@@ -1,8 +1,19 @@
 """The one place that knows the format's versions. docs/format.md describes them."""
 
+from .._core import Record
+
 # Each kind is written in the oldest version that holds it, so that older releases can read it.
-VERSION_OF_KIND = {"unconditional": 1, "conditional": 1, "forecaster": 1, "generator": 2}
+VERSION_OF_KIND = {
+    **dict.fromkeys(["unconditional", "conditional", "forecaster"], 1),
+    **dict.fromkeys(["generator", "column", "chain"], 2),
+}
 VERSION = max(VERSION_OF_KIND.values())
+
+
+def version_of(record: Record) -> int:
+    """A forecaster holds a model."""
+    own = VERSION_OF_KIND[record["kind"]]
+    return max(own, version_of(record["model"])) if "model" in record else own
 
 
 def check_version(what: str, version: int) -> None:

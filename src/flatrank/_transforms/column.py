@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from .._core import LARGEST, Floats, Record, checked_array, flag, is_whole, require, robust_scale
+from .._core import LARGEST, Floats, Record, checked_array, flag, require
+from .atoms import survey_values
 from .warp import Warp, fit_warp
-
-MAX_ATOMS = 16
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,13 @@ class Column:
     def _opened(self) -> Floats:
         """The total width of the first j gaps, for j = 0..atoms."""
         return np.cumsum([0.0, *self.widths])
+
+    def with_gaps(
+        self, atoms: Floats, positions: Floats, widths: Floats, below: bool, above: bool
+    ) -> Column:
+        gaps = {"atoms": atoms, "positions": positions, "widths": widths}
+        fields: Record = {name: tuple(values.tolist()) for name, values in gaps.items()}
+        return replace(self, **fields, closed_below=below, closed_above=above)
 
     def encode(self, y: Floats, rng: np.random.Generator) -> Floats:
         t = self._continuous(y + rng.uniform(-0.5, 0.5, y.shape) if self.whole else y)
@@ -73,12 +79,6 @@ class Column:
         t[y < self.lower] = -math.inf
         t[y >= self.upper] = math.inf
         return t
-
-    def limits(self) -> Floats:
-        """The t of the lower and upper bounds, where a conditional model clips."""
-        if self.closed_below or self.closed_above:
-            return np.array([-math.inf, math.inf])
-        return self._continuous(np.array([self.lower, self.upper]))
 
     def slope(self, y: Floats) -> Floats:
         """dt / dy of the continuous part, and 0 where it has no support."""
@@ -136,62 +136,33 @@ def fit_column(
     bounds: tuple[float, float],
     rounded: bool | None,
     rng: np.random.Generator,
-    conditional: bool,
+    *,
+    hard_edges: bool,
 ) -> Column:
-    """rounded=None rounds the draws if y holds whole numbers.
-
-    A conditional model does not take the values' own edges for the support's, since another x may
-    lead past them. A point mass at either end becomes a bound, and its draws are clipped to the
-    bounds that values touch.
-    """
-    (lower, upper), rest = bounds, np.sort(y)
-    # From 2^52 on, every float is whole.
-    whole = is_whole(y) and bool(np.abs(rest[[len(y) // 4, 3 * len(y) // 4]]).max() < 2**52)
-    rounded = whole if rounded is None else rounded
-    atoms, counts = _find_atoms(rest)
-    in_a_row = whole and len(atoms) > 1 and np.ptp(atoms) == len(atoms) - 1
-    if conditional and len(atoms) and (counts.sum() < len(y) or in_a_row) and rounded == whole:
-        lower = float(rest[0]) if atoms[0] == rest[0] else lower
-        upper = float(rest[-1]) if atoms[-1] == rest[-1] else upper
-        inner = (atoms > rest[0]) & (atoms < rest[-1])
-        atoms, counts = atoms[inner], counts[inner]
-    if len(atoms):
-        others = rest[~np.isin(rest, atoms)]
-        # A whole number's cell is a gap already, unless the other values dwarf it.
-        if whole and rest[0] < rest[-1] and (not rounded or _is_fine(others)):
-            atoms, counts = atoms[:0], counts[:0]
-        else:
-            rest = others
-    warp, positions, closed = Warp(), np.zeros(len(atoms)), (True, True)
+    """For a generator of noise. hard_edges takes the values' own edges for the support's."""
+    found = survey_values(y, None, rounded)
+    atoms, counts = found.values[found.is_atom], found.weights[found.is_atom]
+    rest = found.values[~found.is_atom].repeat(found.weights[~found.is_atom].astype(int))
+    column = Column(Warp(), *bounds, found.whole, found.rounded)
+    positions, closed = np.zeros(len(atoms)), (True, True)
     if len(rest):
         closed = (bool((atoms < rest[0]).any()), bool((atoms > rest[-1]).any()))
-        if whole:
-            rest += rng.uniform(-0.5, 0.5, len(rest))
-            rest.sort()
-        edges = (np.ceil(lower) - 0.5, np.floor(upper) + 0.5) if whole else bounds
-        if conditional:
-            edges = (
-                lower if lower < rest[0] and not whole else -math.inf,
-                upper if upper > rest[-1] and not whole else math.inf,
-            )
-        warp = fit_warp(rest, *_outside(rest, *edges), hard_edges=not conditional)
-        positions = warp.forward(np.clip(atoms, rest[0], rest[-1]))
+        column, spread = fit_plain_column(rest, column, rng, hard_edges=hard_edges)
+        positions = column.warp.forward(np.clip(atoms, spread[0], spread[-1]))
     widths = 3 * counts / max(len(rest), len(y) / 3)  # about as dense as the rest
-    return Column(
-        warp,
-        lower,
-        upper,
-        whole,
-        rounded,
-        tuple(atoms.tolist()),
-        tuple(positions.tolist()),
-        tuple(widths.tolist()),
-        *closed,
-    )
+    return column.with_gaps(atoms, positions, widths, *closed)
 
 
-def _is_fine(others: Floats) -> bool:
-    return len(others) > 0 and robust_scale(np, others[None]) <= 4
+def fit_plain_column(
+    ordered: Floats, support: Column, rng: np.random.Generator, *, hard_edges: bool
+) -> tuple[Column, Floats]:
+    """`support` with a warp for sorted values, and those values spread over their cells."""
+    edges = support.lower, support.upper
+    if support.whole:
+        ordered = np.sort(ordered + rng.uniform(-0.5, 0.5, len(ordered)))
+        edges = np.ceil(edges[0]) - 0.5, np.floor(edges[1]) + 0.5
+    warp = fit_warp(ordered, *_outside(ordered, *edges), hard_edges=hard_edges)
+    return replace(support, warp=warp), ordered
 
 
 def _outside(ordered: Floats, lower: float, upper: float) -> tuple[float, float]:
@@ -204,21 +175,3 @@ def _outside(ordered: Floats, lower: float, upper: float) -> tuple[float, float]
         step = greatest - ordered[np.searchsorted(ordered, greatest) - 1]
         upper = max(greatest + step / 2, np.nextafter(greatest, LARGEST))
     return float(lower), float(upper)
-
-
-def _find_atoms(ordered: Floats) -> tuple[Floats, Floats]:
-    """Values whose share, over 1 / sqrt(n), is more than sampling error in the cdf would hide.
-
-    Where many pass that, the data are rounded, and only those that stand out count.
-    """
-    n = len(ordered)
-    least = min(max(4, math.ceil(math.sqrt(n))), n // 2 + 1)
-    atoms = np.unique(ordered[least - 1 :][ordered[least - 1 :] == ordered[: n - least + 1]])
-    counts = np.searchsorted(ordered, atoms, "right") - np.searchsorted(ordered, atoms)
-    if len(atoms) > MAX_ATOMS:
-        standing_out = counts > 2 * np.sort(counts)[-MAX_ATOMS - 1]
-        atoms, counts = atoms[standing_out], counts[standing_out]
-    others = ordered[~np.isin(ordered, atoms)] if len(atoms) else ordered
-    if len(others) and others[0] == others[-1]:  # one value has no spread to learn
-        atoms, counts = np.unique(ordered, return_counts=True)
-    return atoms, counts.astype(float)

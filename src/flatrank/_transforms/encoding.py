@@ -108,15 +108,16 @@ def fit_encoding(
 ) -> tuple[Encoding, Floats]:
     """The encoding and t. With keep_all, every column is free."""
     columns = tuple(
-        fit_column(*column, rng, conditional) for column in zip(y, bounds, rounded, strict=True)
+        fit_column(*column, rng, hard_edges=not conditional)
+        for column in zip(y, bounds, rounded, strict=True)
     )
     free, relations, offsets = tuple(range(len(y))), np.zeros((len(y), len(y))), np.zeros(len(y))
     if len(y) > 1 and not keep_all:
-        free, relations, offsets = _find_relations(y, rng)
+        free, relations, offsets = affine_relations(y, rng)
     t = _encode(columns, free, y, rng)
     bulk = without_outliers(some_rows(t, rng))
     covariance = np.atleast_2d(np.cov(bulk, ddof=0))
-    # A conditional model's bounds must stay along the axes, and few rows give poor correlations.
+    # With x, correlations may come from x alone, and few rows give poor ones.
     if conditional or bulk.shape[1] < 5 * len(t):
         covariance = np.diag(np.diag(covariance))
     values, vectors = np.linalg.eigh(covariance)
@@ -124,7 +125,14 @@ def fit_encoding(
     return Encoding(columns, free, relations, offsets, bulk.mean(axis=1), whitening), t
 
 
-def _find_relations(y: Floats, rng: np.random.Generator) -> tuple[tuple[int, ...], Floats, Floats]:
+def whitening_of(column: Column, t: Floats) -> Encoding:
+    """The encoding of a single column, from its t (1, n)."""
+    bulk = without_outliers(t[:, :: 1 + t.shape[1] // SAMPLE_ROWS])
+    whitening = np.array([[1 / (bulk.std() or 1)]])
+    return Encoding((column,), (0,), np.zeros((1, 1)), np.zeros(1), bulk.mean(axis=1), whitening)
+
+
+def affine_relations(y: Floats, rng: np.random.Generator) -> tuple[tuple[int, ...], Floats, Floats]:
     """Which columns are constant or, to rounding error, affine in the free ones before them."""
     sample = some_rows(y, rng, 2000)
     centres = np.median(sample, axis=1)

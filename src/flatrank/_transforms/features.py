@@ -1,27 +1,23 @@
-"""What the network sees of x."""
+"""What a generator that takes noise sees of x."""
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from .._backends import Backend
-from .._core import Array, Floats, Record, checked_array, require
+from .._core import LARGEST, Array, Floats, Record, checked_array, require
 from .encoding import without_outliers
 
 LINEAR_REACH = 40.0  # standard deviations, past which an input grows only logarithmically
-MAX_BINS = 32
-MAX_RAMPS = 256
 
 
 @dataclass(frozen=True, eq=False)
 class Features:
     """Each input standardised, then ramps that rise from -1/2 to 1/2 over one of its quantile bins.
 
-    A plain network is slow to learn sharp turns in one input, which is where trees beat it on
-    tables. The ramps hand it those turns (Gorishniy et al. 2022, piecewise linear encoding).
+    Only models of format 1 have ramps.
     """
 
     centres: Floats  # (inputs,)
@@ -34,11 +30,7 @@ class Features:
 
     def standardise(self, x: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            scaled = (x - self.centres[:, None]) / self.scales[:, None]
-        far = np.abs(scaled) > LINEAR_REACH
-        excess = np.minimum(np.abs(scaled[far]), 1e9) - LINEAR_REACH
-        scaled[far] = np.copysign(LINEAR_REACH + np.log1p(excess), scaled[far])
-        return scaled
+            return bend_far_values((x - self.centres[:, None]) / self.scales[:, None])
 
     @classmethod
     def from_record(cls, record: Record, inputs: int) -> Features:
@@ -46,6 +38,14 @@ class Features:
         ramps = checked_array(record["ramps"], 3, record["ramps"].shape[-1])
         require((scales > 0).all() and np.isin(ramps[0], range(inputs)).all())
         return cls(centres, scales, ramps)
+
+
+def bend_far_values(scaled: Floats) -> Floats:
+    """In place."""
+    far = np.abs(scaled) > LINEAR_REACH
+    excess = np.minimum(np.abs(scaled[far]), 1e9) - LINEAR_REACH
+    scaled[far] = np.copysign(LINEAR_REACH + np.log1p(excess), scaled[far])
+    return scaled
 
 
 class Expander:
@@ -61,25 +61,16 @@ class Expander:
         return self._xp.concatenate([scaled, ramps.clip(-0.5, 0.5)])
 
 
-def fit_features(sample: Floats, n: int, *, ramps: bool) -> Features:
-    """From some of the n rows."""
-    bulks = [_bulk(column) for column in sample]
-    centres = np.array([bulk.mean() for bulk in bulks])
-    reaches = np.array([np.ptp(bulk) or 1 for bulk in bulks])
-    scales = np.array([(bulk / reach).std() for bulk, reach in zip(bulks, reaches, strict=True)])
-    # A rare indicator would be huge in units of its own deviation.
-    plain = Features(centres, reaches * np.maximum(scales, 0.15), np.empty((3, 0)))
-    scaled = plain.standardise(sample)
-    graded = [index for index, column in enumerate(scaled) if len(np.unique(column)) > 2]
-    bins = min(round(math.sqrt(n) / 2.5), MAX_BINS, MAX_RAMPS // max(1, len(graded)))
-    parts = [plain.ramps]
-    for index in graded if ramps and bins > 1 else ():
-        knots = np.unique(np.quantile(scaled[index], np.linspace(0, 1, bins + 1)).round(5))
-        widths = np.diff(knots)
-        parts.append(np.array([np.full(len(widths), index), knots[1:] - widths / 2, 1 / widths]))
-    return Features(plain.centres, plain.scales, np.hstack(parts))
+def fit_features(sample: Floats) -> Features:
+    """With no ramps."""
+    centres, scales = np.transpose([centre_and_scale(column) for column in sample])
+    return Features(centres, scales, np.empty((3, 0)))
 
 
-def _bulk(column: Floats) -> Floats:
+def centre_and_scale(column: Floats) -> tuple[float, float]:
     bulk = without_outliers(column[None])[0]
-    return bulk if np.ptp(bulk) else column
+    bulk = bulk if np.ptp(bulk) else column
+    if not (reach := np.ptp(bulk)):
+        return bulk[0], LARGEST  # nothing was learned of other values, so they change nothing
+    # A rare indicator would be huge in units of its own deviation.
+    return bulk.mean(), reach * max(((bulk - bulk[0]) / reach).std(), 0.15)

@@ -29,6 +29,7 @@ from ..base import (
     Scalar,
     Stream,
 )
+from ..trunk import LEVEL_WEIGHTS, LEVELS, LOGITS, Trunk, TrunkData, TrunkSettings
 from .threads import ThreadPolicy
 
 if TYPE_CHECKING:
@@ -223,3 +224,28 @@ class CpuBackend(Backend):
         settings: AdamSettings,
     ) -> None:
         _kernels(theta).adam_step(state, theta, gradient, log, value, step, *settings)
+
+    def trunk_knots(self, trunk: Trunk, thetas: Array, x: Array) -> Array:
+        return _kernels(x).trunk_knots(trunk.tables, trunk.width, thetas, x, self._policy)
+
+    def trunk_steps(
+        self,
+        trunk: Trunk,
+        data: TrunkData,
+        state: Array,
+        batches: NDArray[np.intp],
+        first_step: int,
+        pace: NDArray[np.float64],
+        settings: TrunkSettings,
+    ) -> Array:
+        levels = np.array([LOGITS, LEVELS, LEVEL_WEIGHTS], state.dtype)
+        arguments: tuple[Any, ...] = (
+            *data,
+            state,
+            batches,
+            first_step,
+            pace,
+            tuple(settings),
+            self._policy,
+        )
+        return _kernels(state).trunk_steps(trunk.tables, trunk.width, levels, *arguments)

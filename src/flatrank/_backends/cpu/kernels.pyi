@@ -157,3 +157,22 @@ class Kernels(Protocol):
         beta2: float,
         epsilon: float,
     ) -> None: ...
+    def trunk_knots(
+        self, tables: _Array, width: int, thetas: _Array, x: _Array, policy: ThreadPolicy
+    ) -> _Array: ...
+    def trunk_steps(
+        self,
+        tables: _Array,
+        width: int,
+        levels: _Array,
+        x: _Array,
+        targets: _Array,
+        has_intervals: bool,
+        masks: _Array,
+        state: _Array,
+        batches: _Array,
+        first_step: int,
+        pace: _Array,
+        settings: tuple[float, ...],
+        policy: ThreadPolicy,
+    ) -> _Array: ...

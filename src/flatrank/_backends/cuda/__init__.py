@@ -12,7 +12,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from ..._core import Array, as_cupy_array, is_device_array, load_cupy
 from ..base import AdamSettings, Architecture, Backend, Evaluator, Law, Ranking, Scalar, Stream
-from . import losses, network, totals
+from ..trunk import Trunk, TrunkData, TrunkSettings
+from . import losses, network, totals, trunks
 from .launch import THREADS, Program, open_device
 from .replay import Replayer
 
@@ -156,3 +157,19 @@ class CudaBackend(Backend):
         unbiased = (rate / (1 - beta1 ** (step + 1)), 1 / (1 - beta2 ** (step + 1)))
         arrays = (state, theta, gradient, size, log, self._scalar(value), step + 1, survey)
         kernel(blocks, *arrays, *unbiased, beta1, beta2, epsilon, math.inf, shared=shared)
+
+    def trunk_knots(self, trunk: Trunk, thetas: Array, x: Array) -> Array:
+        return trunks.knots(self._device, trunk, thetas, x)
+
+    def trunk_steps(
+        self,
+        trunk: Trunk,
+        data: TrunkData,
+        state: Array,
+        batches: NDArray[np.intp],
+        first_step: int,
+        pace: NDArray[np.float64],
+        settings: TrunkSettings,
+    ) -> Array:
+        run = batches, first_step, pace, settings
+        return trunks.train(self._device, trunk, data, state, *run)

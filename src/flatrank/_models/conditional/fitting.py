@@ -1,148 +1,168 @@
-"""Fitting y given x."""
+"""Fitting one column given some inputs."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..._core import Floats
-from ..._data import describe_inputs
-from ..._losses import Batch, EnergyScore, RankLoss, criterion_of, slice_rank_terms
-from ..._optimize import Status, interruptible
-from ..._transforms import (
-    FARTHEST,
-    LINEAR_REACH,
-    SAMPLE_ROWS,
-    Encoding,
-    Expander,
-    bulk_rows,
-    fit_features,
-    some_rows,
-)
-from ..arguments import FitArguments
-from ..ridge import fit_ridge
-from .model import ConditionalModel
-from .start import first_members
-from .training import Recipe, Trainer
+from ..._backends import LEVEL_WEIGHTS, LEVELS, LOGITS, Backend, Trunk
+from ..._core import Array, Floats
+from ..._optimize import Callback, Schedule, Status
+from ..._transforms import Column, Values, candidate_axes, place_outcomes, weighted_quantiles
+from ..law import Curve
+from .calibration import calibrate
+from .laws import UNCHANGED, Laws
+from .link import Link
+from .members import Fold, Members, Score, first_theta
+from .rows import Rows, tamed
+from .start import lay_groundwork
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
 
-LOSS = EnergyScore() + 0.3 * RankLoss()
-FARTHEST_RESIDUAL = 1e3
+LEARNING_RATE = 0.009
+HELD_OUT_ROWS = 2048  # for each member, at most
+FARTHEST = 1e4  # a residual's, in spreads
 
 
-def fit_conditional(arguments: FitArguments, x: Any) -> tuple[ConditionalModel, OptimizeResult]:
-    earlier, rng = arguments.warm_start, arguments.rng
-    assert earlier is None or isinstance(earlier, ConditionalModel)
-    inputs = earlier._inputs if earlier else describe_inputs(x)
-    raw, n = inputs.read(x), arguments.y.shape[1]
-    _check_arguments(arguments, *raw.shape)
-    recipe = replace(_recipe(n), **arguments.overrides)
-    recipe.criterion.check(1, recipe.draws)
-
-    if earlier:
-        features = earlier._features
-    else:
-        features = fit_features(some_rows(raw, rng), n, ramps=arguments.net is None)
-    scaled = features.standardise(raw)
-    encoding, t = arguments.encode(conditional=True)
-    encoding, t = _straighten(encoding, t, arguments.y, scaled, rng)
-    linear, spreads, targets = _fit_linear(scaled, encoding, t, rng)
-    start = earlier._ensemble if earlier else first_members(arguments, features, scaled, targets.y)
-
-    recipe = replace(recipe, criterion=slice_rank_terms(recipe.criterion, len(t)))
-    expand = Expander(features, arguments.backend, start.net.dtype.name)
-    trainer = Trainer(arguments.backend, start, expand, scaled, targets, recipe, rng)
-    ensemble, result = trainer.run(arguments.callback, arguments.progress)
-    # Other noise need not be centred on 0, and after Ctrl-C the wait would be too long.
-    if start.noise is None and result.nit and result.status != Status.INTERRUPTED:
-        with interruptible(result):
-            ensemble = trainer.calibrate(ensemble)
-    if result.nit > 20 and np.median(result.history[-10:]) > 3 * result.history[0] + 0.1:
-        result["warning"] = "the fit is poor: the loss rose in training. Lower the learning rate"
-    model = ConditionalModel(
-        arguments.layout, encoding, inputs, features, linear, spreads, ensemble, result.history
-    )
-    return model, result
+@dataclass(frozen=True, kw_only=True)
+class Effort:
+    backend: Backend
+    rng: np.random.Generator
+    steps: int | None
+    learning_rate: float | None
+    callback: Callback | None
+    progress: bool | None
 
 
-def _check_arguments(arguments: FitArguments, width: int, rows: int) -> None:
-    n, net = arguments.y.shape[1], arguments.net
-    if rows != n:
-        raise ValueError(f"x has {rows} rows, but y has {n}")
-    if n < 2:
-        raise ValueError("y has 1 sample; with x, fit needs at least 2 so as to hold some out")
-    if net is not None and net.widths[0] <= width:
-        raise ValueError(
-            f"x gives {width} inputs, so net needs at least {width + 1} to have one for noise; "
-            f"it has {net.widths[0]}"
-        )
-    if "grow_k" in arguments.overrides:
-        raise ValueError("grow_k cannot go with x: flat ranks do not show that a model uses x")
-
-
-def _recipe(n: int) -> Recipe:
-    batch_size = 128 if n < 20_000 else 512
-    steps = int(np.clip(8 * n**0.7, 600, 8000))
-    return Recipe(
-        criterion=criterion_of(LOSS),
-        draws=2,
-        steps=steps,
-        learning_rate=1e-2,
-        batch_size=batch_size,
-    )
-
-
-def _ordinary_rows(x: Floats, t: Floats, rng: np.random.Generator) -> Any:
-    """Rows to fit a line to: not too many, and no outliers."""
-    rows = rng.permutation(x.shape[1])[:SAMPLE_ROWS]
-    ordinary = bulk_rows(t[:, rows]) & (np.abs(x[:, rows]).max(axis=0) <= LINEAR_REACH)
-    return rows[ordinary] if ordinary.sum() > 10 else rows
-
-
-def _straighten(
-    encoding: Encoding, t: Floats, y: Floats, x: Floats, rng: np.random.Generator
-) -> tuple[Encoding, Floats]:
-    """Drop the warps that would only bend a straight line: y's skew may come from x alone."""
-    columns = list(encoding.columns)
-    for row, index in enumerate(encoding.free):
-        bent = columns[index]
-        straight = replace(bent, warp=bent.warp.straightened())
-        if bent == straight or bent.atoms:
-            continue
-        plain = straight.encode(y[index], rng).clip(-FARTHEST, FARTHEST)
-        rows = _ordinary_rows(x, t[row][None], rng)
-        errors = [np.abs(fit_ridge(x[:, rows], v[rows]).residuals).mean() for v in (plain, t[row])]
-        # Laplace likelihoods, compared in y's units.
-        stretch = np.log(bent.warp.slope(y[index, rows]) / straight.warp.slope(y[index, rows]))
-        if errors[0] * np.exp(stretch.mean()) < errors[1]:
-            columns[index], t[row] = straight, plain
-    return replace(encoding, columns=tuple(columns)), t
-
-
-def _fit_linear(
-    x: Floats, encoding: Encoding, t: Floats, rng: np.random.Generator
-) -> tuple[Floats, Floats, Batch]:
-    """Coefficients (f, inputs + 1) with the intercept last, spreads (f,), and the targets.
-
-    The networks learn only what a straight line misses, so with few rows they fall back on it.
-    Residuals are left-out ones: the line has seen the rows that the networks hold out. The targets
-    are those over the spreads, with each row's limits in the same units.
+def fit_link(
+    rows: Rows, found: Values, bounds: tuple[float, float], effort: Effort, earlier: Link | None
+) -> tuple[Link, OptimizeResult]:
+    """A line suits few rows, collinear columns and new ranges of x. Elsewhere its errors get in the
+    way. So trunks are trained with one and without, and held-out rows choose between the arms.
     """
-    limits = np.array([encoding.columns[index].limits() for index in encoding.free])
-    limits = encoding.whiten(limits.clip(-FARTHEST, FARTHEST))
-    latent = encoding.whiten(t).clip(limits[:, :1], limits[:, 1:])
-    rows = _ordinary_rows(x, latent, rng)
-    fits = [fit_ridge(x[:, rows], target[rows]) for target in latent]
-    linear = np.array([[*fit.weights, fit.intercept] for fit in fits])
-    line = linear[:, :-1] @ x + linear[:, -1:]
-    line[:, rows] = latent[:, rows] - [fit.residuals for fit in fits]
-    spreads = np.maximum((latent - line)[:, rows].std(axis=1), 1e-12)
-    residuals, lower, upper = (
-        ((block - line) / spreads[:, None]).clip(-FARTHEST_RESIDUAL, FARTHEST_RESIDUAL)
-        for block in (latent, limits[:, :1], limits[:, 1:])
+    axes = candidate_axes(found, bounds)
+    axis, coding, line, encoded, predicted = lay_groundwork(
+        rows, axes, earlier.coding if earlier else None, effort.rng
     )
-    return linear, spreads, Batch(residuals, lower=lower, upper=upper)
+    fit = _Fit(rows, axis, Trunk(coding.tables), encoded, effort)
+    with_line = earlier is None or earlier.line is not None
+    arm = fit.train_arm(predicted if with_line else None, earlier.thetas if earlier else None)
+    result = arm.result
+    if earlier is None and result.nit and result.status == Status.FINISHED:
+        plain = fit.train_arm(None, None)
+        with_line, result = fit.line_wins(arm, plain), plain.result
+        arm = arm if with_line else plain
+    result["history"] = arm.result.history
+    kept, curves = line if with_line else None, fit.calibrate(arm.knots)
+    return Link(axis, coding, kept, arm.centre, arm.spread, arm.thetas, *curves), result
+
+
+class _Arm(NamedTuple):
+    centre: float
+    spread: float
+    thetas: Array
+    first_knots: Floats
+    knots: Floats
+    result: OptimizeResult
+
+
+class _Fit:
+    """Knots here are those of the held-out rows, each from the member that did not see it."""
+
+    def __init__(self, rows: Rows, axis: Column, trunk: Trunk, x: Array, effort: Effort) -> None:
+        self._rows, self._axis, self._trunk, self._effort = rows, axis, trunk, effort
+        self._x, self._outcomes = effort.backend.asarray(x, "float32"), place_outcomes(axis, rows.y)
+        self._folds = [
+            Fold(
+                np.flatnonzero(~held), effort.rng.permutation(np.flatnonzero(held))[:HELD_OUT_ROWS]
+            )
+            for held in (rows.folds == fold for fold in np.unique(rows.folds))
+        ]
+        self._held = np.concatenate([fold.held_out for fold in self._folds])
+        self._weights, self._middles = rows.weights[self._held], self._outcomes.middles[self._held]
+        self._middles = tamed(self._middles)
+        codes = np.unique(rows.y[self._held], return_inverse=True)[1]
+        self._is_coarse = np.bincount(codes).max() > max(len(codes) / 3, 1)
+
+    def train_arm(self, line: Floats | None, thetas: Array | None) -> _Arm:
+        effort, n = self._effort, len(self._rows.y)
+        offsets = np.zeros(n) if line is None else line
+        centre, spread, shape = self._summarise(offsets)
+        ends = ((np.array(self._outcomes[:2]) - offsets - centre) / spread).clip(
+            -FARTHEST, FARTHEST
+        )
+        if thetas is None:
+            thetas = np.array([first_theta(self._trunk, shape, effort.rng) for _ in self._folds])
+        base = offsets[self._held] + centre
+        members = Members(
+            effort.backend,
+            self._trunk,
+            self._x,
+            np.column_stack([*ends, self._rows.weights]),
+            self._folds,
+            thetas[np.arange(len(self._folds)) % len(thetas)],
+            lambda knots: self._score(base + spread * knots),
+            effort.rng,
+        )
+        steps = _default_steps(n, line is not None) if effort.steps is None else effort.steps
+        rate = effort.learning_rate or LEARNING_RATE
+        schedule = Schedule(
+            steps=steps, learning_rate=rate, warm_up=20, cool_down=steps / 2, beta2=0.99
+        )
+        result = members.train(schedule, effort.callback, effort.progress)
+        first, best = (base + spread * own for own in (members.first_knots, members.best_knots))
+        return _Arm(centre, spread, effort.backend.to_host(members.best), first, best, result)
+
+    def line_wins(self, on_line: _Arm, plain: _Arm) -> bool:
+        """Also if, all alone, it is within a standard error: the simpler model wins a tie."""
+        alone, helped, rival = (
+            self._losses(knots)[0] for knots in (on_line.first_knots, on_line.knots, plain.knots)
+        )
+        error = (alone - rival).std() / np.sqrt(len(rival))
+        return bool(min(helped.mean(), alone.mean() - error) <= rival.mean())
+
+    def calibrate(self, knots: Floats) -> tuple[Curve, Curve]:
+        y = self._rows.y[self._held]
+        return calibrate(knots, self._axis, y, self._weights, self._effort.rng)
+
+    def _losses(self, knots: Floats) -> tuple[Floats, Floats]:
+        """Each row's decisive loss and its pinball loss.
+
+        Quantiles say little of a y that is mostly one value, so there the likelihood decides.
+        """
+        misses = self._middles - knots[1::2]
+        pinball = LEVEL_WEIGHTS[1::2] @ (misses * (LEVELS[1::2, None] - (misses < 0)))
+        if not self._is_coarse:
+            return (self._weights * pinball,) * 2
+        logs = Laws(knots, self._axis, UNCHANGED, UNCHANGED).logpdf(self._rows.y[self._held, None])[
+            :, 0
+        ]
+        typical = np.median(logs.clip(-1e3, 1e3))
+        return -self._weights * logs.clip(typical - 30), self._weights * pinball
+
+    def _score(self, knots: Floats) -> Score:
+        return Score(*(float(losses.mean()) for losses in self._losses(knots)))
+
+    def _summarise(self, offsets: Floats) -> tuple[float, float, Floats]:
+        """The residuals' median and spread, and in those units the knots of their law."""
+        (lower, upper, middles, log_slopes), weights = self._outcomes, self._rows.weights
+        widths = np.where(lower < upper, np.exp(log_slopes.clip(max=5)), 0)
+        within = self._effort.rng.uniform(-0.5, 0.5, len(widths))
+        residuals = tamed(middles + widths * within - offsets)
+        order, middle = residuals.argsort(), len(LEVELS) // 2
+        knots = weighted_quantiles(residuals[order], weights[order], LEVELS)
+        spread = max(np.average(np.abs(residuals - knots[middle]), weights=weights), 1e-12)
+        # Where few rows lie between two knots, their gap is drawn toward a logistic law's.
+        between = len(widths) * np.diff(LEVELS)
+        gaps = (between * np.diff(knots) / spread + 10 * np.diff(LOGITS) / 1.6) / (between + 10)
+        shape = np.append(0, gaps.cumsum())
+        return float(knots[middle]), float(spread), shape - shape[middle]
+
+
+def _default_steps(n: int, on_line: bool) -> int:
+    """With many rows a line helps only if it leaves little to learn, so its arm gets few steps."""
+    steps = 2500 * float(np.clip((n / 10_000) ** 0.6, 1, 16))
+    return int(steps * (np.clip(2500 / n, 0.2, 1) if on_line else 1))

@@ -1,70 +1,68 @@
-"""Where a conditional model's networks start."""
+"""What comes before the trunks: x's coding, y's axis and a line."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._core import Floats
-from ..._engine import MLP
-from ..._transforms import Features
-from ..arguments import FitArguments
-from .ensemble import Ensemble
+from ..._transforms import LINEAR_REACH, Coding, Column, fit_coding, place_outcomes, some_rows
+from .effects import fit_effects
+from .line import Line, fit_lines
+from .rows import Rows, tamed
 
-MEMBERS = 5
-WIDTH = 64
-CLUMPED = 0.8  # of the variance, between two groups: a normal law has 0.64, a uniform one 0.75
-STEPS, STEEPNESS = 5, 10
-
-
-def first_members(
-    arguments: FitArguments, features: Features, x: Floats, residuals: Floats
-) -> Ensemble:
-    """Members that give about standard normal residuals, whatever x is."""
-    outputs = len(residuals)
-    clumped = [index for index in range(outputs) if _falls_in_clumps(residuals[index])]
-    rng, width = arguments.rng, max(WIDTH, 8 * outputs)
-    net = arguments.net or MLP(
-        [features.width + outputs, width, width, outputs], "silu", dtype="float32"
-    )
-    thetas = np.array([net.init(rng) for _ in range(min(MEMBERS, x.shape[1]))])
-    for theta in thetas if arguments.net is None else ():
-        (first, first_bias), (second, _), (last, _) = net.unpack(theta)
-        first[features.width :] *= 0.3
-        rows = x[:, rng.integers(x.shape[1], size=width)]  # each unit bends near some row
-        first_bias[:] = -0.5 * (first[: len(x)] * rows).sum(axis=0)
-        last *= 0.1
-        # silu(z) - silu(-z) = z, so a pair of units in each layer passes a noise column through.
-        pairs, both = 2 * outputs, np.kron(np.eye(outputs), [1, -1])
-        first[:, :pairs], first_bias[:pairs], second[:, :pairs] = 0, 0, 0
-        first[features.width : features.width + outputs, :pairs] = both
-        second[:pairs, :pairs], last[:pairs] = both.T @ both, both.T
-        _add_steps(net, theta, features.width, clumped)
-    return Ensemble(net, thetas, arguments.noise)
+SAMPLE_ROWS = 20_000
+SAMPLE_VALUES = 2**22  # a wide x has fewer rows sampled, down to a tenth
+CHUNK_VALUES = 2**20
 
 
-def _falls_in_clumps(residuals: Floats) -> bool:
-    """Whether the best split in two explains most of the variance, and is more than outliers."""
-    ordered, n = np.sort(residuals - residuals.mean()), len(residuals)
-    below = np.arange(1, n)
-    between = np.cumsum(ordered)[:-1] ** 2 * n / (below * (n - below))
-    usable = np.minimum(below, n - below) >= max(10, n // 50)
-    return bool(usable.any() and between[usable].max() > CLUMPED * (ordered @ ordered))
+class Groundwork(NamedTuple):
+    axis: Column
+    coding: Coding
+    line: Line
+    encoded: NDArray[np.float32]  # the trunks' x
+    predicted: Floats  # by the line, for each row as if it were held out
 
 
-def _add_steps(net: MLP, theta: Floats, features: int, columns: list[int]) -> None:
-    """Makes pairs of units step at quantiles of those noise columns, as silu(s + 1) - silu(s - 1).
+def lay_groundwork(
+    rows: Rows, axes: list[Column], coding: Coding | None, rng: np.random.Generator
+) -> Groundwork:
+    """Of the axes, it takes the one on which a line is likeliest."""
+    (columns, n), x = rows.x.shape, rows.x
+    most = int(np.clip(SAMPLE_VALUES // columns, SAMPLE_ROWS // 10, SAMPLE_ROWS))
+    if coding is None:
+        has_gaps = np.array([np.isnan(column).any() for column in x])
+        coding = fit_coding(some_rows(x, rng, most), rows.sizes, has_gaps, n)
+    effects, held_out = fit_effects(rows, tamed(place_outcomes(axes[-1], rows.y).middles))
+    coding = replace(coding, effects=effects)
 
-    A network is slow to learn a jump between branches from smooth units. Where there is none,
-    steep units only let it overfit its spread.
-    """
-    from scipy.special import ndtri
+    def encode(chosen: slice | NDArray[np.intp]) -> tuple[Floats, NDArray[np.float32]]:
+        scaled = coding.standardise(x[:, chosen])
+        for index, own in held_out.items():
+            scaled[index] = own[chosen]
+        return scaled, coding.encode(x[:, chosen], scaled)
 
-    (first, bias), (second, _), _ = net.unpack(theta)
-    unit = 2 * net.widths[-1]
-    count = min(STEPS, len(bias) // (4 * max(1, len(columns))))
-    for column in columns:
-        for place in ndtri((np.arange(count) + 0.5) / count):
-            pair = slice(unit, unit + 2)
-            first[:, pair] = 0
-            first[features + column, pair] = STEEPNESS
-            bias[pair] = np.array([1, -1]) - STEEPNESS * place
-            second[pair] = np.outer([0.5, -0.5], second[unit])
-            unit += 2
+    some = rng.permutation(n)[:most]
+    scaled, encoded = encode(some)
+    ordinary = np.abs(scaled).max(axis=0) <= LINEAR_REACH
+    if ordinary.mean() > 0.9:
+        some, scaled, encoded = some[ordinary], scaled[:, ordinary], encoded[ordinary]
+    placed, weights = [place_outcomes(axis, rows.y[some]) for axis in axes], rows.weights[some]
+    targets = tamed(np.array([outcomes.middles for outcomes in placed]))
+    fits = fit_lines(coding, scaled, encoded, targets, weights, rows.folds[some])
+    costs = [  # Laplace likelihoods, compared in y's units
+        np.log(fit.error + 1e-300) - np.average(outcomes.log_slopes.clip(-1e3, 1e3), 0, weights)
+        for fit, outcomes in zip(fits, placed, strict=True)
+    ]
+    best = int(np.argmax(costs <= np.min(costs) + 1e-6))  # the straightest, if they tie
+
+    line, step = fits[best].line, max(1, CHUNK_VALUES // columns)
+    encoded, predicted = np.empty((n, 2, columns), np.float32), np.empty(n)
+    for chunk in (slice(start, start + step) for start in range(0, n, step)):
+        scaled, encoded[chunk] = encode(chunk)
+        predicted[chunk] = line(coding, scaled, encoded[chunk])
+    predicted[some] = fits[best].held_out
+    return Groundwork(axes[best], coding, line, encoded, predicted)

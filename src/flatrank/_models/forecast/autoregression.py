@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from ..._core import Floats
-from ..ridge import Ridge, fit_ridge
+from .ridge import Ridge, fit_ridge
 
 CROSS_LAGS = 8  # of the other variables
 RECENT_LAGS = 3

@@ -28,7 +28,7 @@ from ..._data import Inputs, Layout, Series, despike, read_series
 from ..._storage import pickled_record, register_kind, save_record
 from ..._transforms import Scaling, fit_scaling, restrict
 from ..conditional.model import ConditionalModel
-from ..model import read_level, refuse_overflow
+from ..model import Model, read_level, refuse_overflow
 from .autoregression import Autoregression
 from .results import Backtest, Forecast, fair_crps
 
@@ -68,7 +68,7 @@ class Forecaster:
     _inputs: Inputs | None
     _linear: Autoregression
     _seen: Floats  # (2, features): the least and the greatest in training
-    _model: ConditionalModel
+    _model: Model
 
     @property
     def horizon(self) -> int:
@@ -290,8 +290,7 @@ class Forecaster:
         )
         width = len(linear.describe(np.zeros((d, lags, 1)), np.zeros((d, 1)), np.zeros((known, 1))))
         require(
-            len(bounds) == len(floors) == d == model._layout.dimensions
-            and width == model._inputs.width
+            len(bounds) == len(floors) == d == model._layout.dimensions and width == model._width
         )
         require(all(low < high for low, high in bounds) and isinstance(record["step"], str | None))
         return cls(

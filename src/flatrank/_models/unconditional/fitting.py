@@ -12,7 +12,7 @@ from ..._core import MAX_NOISE_COLUMNS, Floats
 from ..._engine import MLP, choose_draws, poor_distance
 from ..._losses import PooledRankLoss, Sliced, criterion_of, directions, slice_rank_terms
 from ..._optimize import Status, interruptible
-from ..._transforms import some_rows, without_outliers
+from ..._transforms import Encoding, some_rows, without_outliers
 from ..arguments import FitArguments
 from ..diagnostics import rank_distance
 from .clustered import clustered_start
@@ -69,6 +69,15 @@ SEVERAL_COLUMNS = Recipe(
 
 
 def fit_unconditional(arguments: FitArguments) -> tuple[UnconditionalModel, OptimizeResult]:
+    arguments = replace(arguments, y=arguments.y[:, arguments.rows_by_weight()])
+    encoding, t = arguments.encode(conditional=False)
+    sampler, tails, result = train_generator(arguments, encoding, t)
+    return UnconditionalModel(arguments.layout, encoding, sampler, tails, result.history), result
+
+
+def train_generator(
+    arguments: FitArguments, encoding: Encoding, t: Floats
+) -> tuple[Sampler, tuple[tuple[Tail, Tail], ...], OptimizeResult]:
     backend, rng, earlier = arguments.backend, arguments.rng, arguments.warm_start
     assert earlier is None or isinstance(earlier, UnconditionalModel)
     if arguments.net is not None and arguments.net.widths[0] > MAX_NOISE_COLUMNS:
@@ -78,10 +87,9 @@ def fit_unconditional(arguments: FitArguments) -> tuple[UnconditionalModel, Opti
     own_tails = arguments.noise is not None and arguments.net is not None
     if earlier and earlier._noise is not None:
         own_tails = not any(low.share for low, _ in earlier._tails)
-    encoding, t = arguments.encode(conditional=False)
     tails = tuple((Tail(), Tail()) if own_tails else fit_tails(np.sort(row)) for row in t)
     latent, rising = encoding.whiten(t), None
-    del t
+    n = t.shape[1]
     if len(latent) == 1:
         latent.sort()
         if arguments.net is None and not own_tails:
@@ -108,12 +116,12 @@ def fit_unconditional(arguments: FitArguments) -> tuple[UnconditionalModel, Opti
         with interruptible(result):
             distances = [_distance(backend, candidate, summary) for candidate in candidates]
             best = candidates[int(np.argmin(distances))]
-            if not min(distances) <= poor_distance(arguments.y.shape[1]):
+            if not min(distances) <= poor_distance(n):
                 result["warning"] = (
                     f"the fit is poor: its cdf is up to {min(distances):.2f} from the data's. "
                     "Look at model.plot(y), and try more steps or a larger net"
                 )
-    return UnconditionalModel(arguments.layout, encoding, best, tails, result.history), result
+    return best, tails, result
 
 
 def _override(recipe: Recipe, overrides: dict[str, Any], dimensions: int) -> Recipe:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._core import Floats
-from ..._transforms import mean_excess
+from ..._transforms import Column, interval_of, mean_excess
+from ..law import NUDGE, QUADRATURE
 
 
 class Tail(NamedTuple):
@@ -91,3 +92,30 @@ class Marginal:
                 self._low.share * np.exp(np.minimum(t - self._points[0], 0) / self._low.scale),
                 self._high.share * np.exp(np.minimum(self._points[-1] - t, 0) / self._high.scale),
             )
+
+
+class MarginalLaw(NamedTuple):
+    """A model of one column in format 1, whose network learned the point masses too."""
+
+    column: Column
+    marginal: Marginal
+
+    def quantile(self, logits: Floats) -> Floats:
+        from scipy.special import expit
+
+        return self.column.decode(self.marginal.quantile(expit(logits[0] - NUDGE)))[None]
+
+    def cdf(self, y: Floats) -> Floats:
+        return self.marginal.cdf(self.column.threshold(y[0]))[None]
+
+    def logpdf(self, y: Floats, *, atoms: bool = True) -> Floats:
+        lower, upper = interval_of(self.column, y[0])
+        mass = self.marginal.cdf(upper) - self.marginal.cdf(lower)
+        density = self.marginal.pdf(upper) * self.column.slope(y[0])
+        with np.errstate(divide="ignore"):
+            return np.log(np.where((lower < upper) & atoms | self.column.rounded, mass, density))[
+                None
+            ]
+
+    def support(self) -> tuple[Floats, Floats]:
+        return self.quantile(QUADRATURE[0][None]), QUADRATURE[1][None]

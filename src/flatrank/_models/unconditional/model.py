@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
@@ -25,10 +25,20 @@ from ..._core import (
 from ..._data import Layout
 from ..._engine import MLP, net_record, read_net
 from ..._storage import register_kind
-from ..._transforms import Column, Encoding
+from ..._transforms import Encoding
 from ..encoded import encoded_views, read_common
-from ..model import CHUNK_VALUES, Model, read_levels, read_no_x, read_values, refuse_overflow
-from .marginal import Marginal, Tail
+from ..grid import GridLaws
+from ..law import RowLaws
+from ..model import (
+    CHUNK_VALUES,
+    AtValues,
+    Model,
+    read_levels,
+    read_no_x,
+    read_values,
+    refuse_overflow,
+)
+from .marginal import Marginal, MarginalLaw, Tail
 from .sampler import Sampler
 
 GRID_POINTS = 2**16
@@ -62,27 +72,22 @@ class UnconditionalModel(Model):
         return self._sampler.theta.copy()
 
     def quantile(self, q: ArrayLike, x: Any = None) -> Array:
+        """The least value whose cdf reaches q, shaped like q."""
+        from scipy.special import logit
+
+        self._need_one_column("quantile")
+        laws, levels = self._laws(self._read_x(x)), read_levels("q", q)
+        return deliver(
+            CPU, laws[0].quantile(logit(levels).reshape(1, -1)).reshape(levels.shape), q
+        )[()]
+
+    def _at_values(self, name: str, method: AtValues, v: ArrayLike, x: Any, paired: bool) -> Array:
+        """Elementwise, also where `y` was (n, 1)."""
         self._read_x(x)
-        column, marginal = self._only_column("quantile")
-        return _elementwise(lambda p: column.decode(marginal.quantile(p)), read_levels("q", q), q)
-
-    def cdf(self, v: ArrayLike, x: Any = None) -> Array:
-        self._read_x(x)
-        column, marginal = self._only_column("cdf")
-        return _elementwise(lambda y: marginal.cdf(column.threshold(y)), read_values("v", v), v)
-
-    def pdf(self, v: ArrayLike) -> Array:
-        """The cdf's slope, which leaves point masses out. For whole numbers, the probability."""
-        column, marginal = self._only_column("pdf")
-
-        def pdf(values: Floats) -> Floats:
-            at_most = column.threshold(values)
-            if not column.rounded:
-                return marginal.pdf(at_most) * column.slope(values)
-            mass = marginal.cdf(at_most) - marginal.cdf(column.threshold(values - 1))
-            return np.where(values == np.floor(values), mass, 0)
-
-        return _elementwise(pdf, read_values("v", v), v)
+        self._need_one_column(name)
+        values = read_values("v", v)
+        found = method(self._laws(read_no_x(x))[0], values.reshape(1, -1))
+        return deliver(CPU, found.reshape(values.shape), v)[()]
 
     def ppf(self, q: ArrayLike) -> Array:
         """`quantile`, as SciPy spells it."""
@@ -130,13 +135,19 @@ class UnconditionalModel(Model):
     def _even_outputs(self) -> Floats:
         return self._encoding.unwhiten(self._sampler.pool(CPU, GRID_POINTS))
 
-    def _only_column(self, method: str) -> tuple[Column, Marginal]:
+    def _laws(self, x: Floats, *, for_mean: bool = False) -> Sequence[RowLaws]:
+        if self._layout.dimensions == 1:
+            return [MarginalLaw(self._encoding.columns[0], self._marginals[0])]
+        size = min(GRID_POINTS, 64 * CHUNK_VALUES // self._layout.dimensions)
+        draws = np.sort(self._draw(CPU, x, size, np.random.default_rng(0)))
+        return [GridLaws(own, lambda low, *_: low) for own in draws]
+
+    def _need_one_column(self, method: str) -> None:
         if self._layout.dimensions > 1:
             raise ValueError(
                 f"{method} needs a model of one column, and this has {self._layout.dimensions}; "
                 "work from sample instead"
             )
-        return self._encoding.columns[0], self._marginals[0]
 
     def _views(self, observed: Floats, rng: np.random.Generator) -> Callable[[Floats], Floats]:
         return encoded_views(self._encoding, rng)
@@ -152,19 +163,21 @@ class UnconditionalModel(Model):
         }
 
     @classmethod
-    def _from_record(cls, record: Record, noise: Any) -> UnconditionalModel:
-        net = read_net(record["net"])
-        layout, encoding, history = read_common(record, net.widths[-1])
-        tails = checked_array(record["tails"], net.widths[-1], 2, 2)
-        require(((tails[..., 0] >= 0) & (tails[..., 0] < 0.5) & (tails[..., 1] > 0)).all())
-        require(net.widths[0] <= MAX_NOISE_COLUMNS)
-        sampler = Sampler(net, checked_array(record["theta"], net.n_params, dtype=net.dtype), noise)
-        pairs = tuple((Tail(*low), Tail(*high)) for low, high in tails.tolist())
-        return cls(layout, encoding, sampler, pairs, history)
+    def _from_record(cls, record: Record, noise: Any) -> Model:
+        return cls(*read_parts(record, noise))
 
 
-def _elementwise(function: Callable[[Floats], Floats], values: Floats, given: object) -> Array:
-    return deliver(CPU, function(values.ravel()).reshape(values.shape), given)[()]
+def read_parts(
+    record: Record, noise: Any
+) -> tuple[Layout, Encoding, Sampler, tuple[tuple[Tail, Tail], ...], Floats]:
+    net = read_net(record["net"])
+    layout, encoding, history = read_common(record, net.widths[-1])
+    tails = checked_array(record["tails"], net.widths[-1], 2, 2)
+    require(((tails[..., 0] >= 0) & (tails[..., 0] < 0.5) & (tails[..., 1] > 0)).all())
+    require(net.widths[0] <= MAX_NOISE_COLUMNS)
+    sampler = Sampler(net, checked_array(record["theta"], net.n_params, dtype=net.dtype), noise)
+    pairs = tuple((Tail(*low), Tail(*high)) for low, high in tails.tolist())
+    return layout, encoding, sampler, pairs, history
 
 
 register_kind("unconditional", UnconditionalModel._from_record)

@@ -87,12 +87,14 @@ def _close_gaps(ordered: Floats, ppf: Callable[[Floats], Floats]) -> tuple[Float
     """The values with their empty stretches removed, steep units that put those back, and how many
     values lie below each.
 
-    A spacing is empty if it exceeds the six on either side together, which chance does once in
-    4,000 spacings. The units are (steepness, offset, height) rows.
+    A spacing is empty if it exceeds the six on either side by more than chance gives to one sample
+    in a hundred. The units are (steepness, offset, height) rows.
     """
     n, distinct = len(ordered), ordered[np.append(True, ordered[1:] > ordered[:-1])]
     spacings = np.diff(distinct)[6:-6]
-    found = np.flatnonzero(2 * spacings > distinct[13:] - distinct[:-13])
+    found = np.flatnonzero(
+        spacings > (1 - (100 * n) ** (-1 / 12)) * (distinct[13:] - distinct[:-13])
+    )
     found = np.sort(found[np.argsort(spacings[found])[-MAX_GAPS:]])
     below = np.searchsorted(ordered, distinct[found + 7])
     closed = ordered - np.repeat(np.append(0, spacings[found].cumsum()), np.diff([0, *below, n]))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import Floats
+from ..._core import Floats
 
 PENALTIES = np.geomspace(1e-10, 1e2, 37)  # relative to the mean eigenvalue
 

@@ -1,0 +1,1 @@
+"""The model of one column with no conditioning inputs."""

@@ -1,0 +1,1 @@
+"""Conditional models whose networks take noise: those of format 1, and users' own generators."""

@@ -1,0 +1,101 @@
+"""What the laws of one column share. Levels are held as logits, which keep both tails exact."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from .._core import Floats, Record, checked_array, require
+
+NUDGE = 1e-9  # off a level's logit, so that rounding cannot carry a quantile past a jump
+
+
+class RowLaws(Protocol):
+    """A law for each of some rows. Arrays are (rows, points), or (1, points) for all alike."""
+
+    def quantile(self, logits: Floats) -> Floats: ...
+
+    def cdf(self, y: Floats) -> Floats: ...
+
+    def logpdf(self, y: Floats, *, atoms: bool = True) -> Floats:
+        """Of a whole number's probability, with `atoms` of a point mass's, else of the density."""
+
+    def support(self) -> tuple[Floats, Floats]:
+        """Ascending values and their probabilities, which stand for each law in a sum."""
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """A rising function, linear between its points and beyond them."""
+
+    inputs: Floats
+    values: Floats
+
+    def at(self, inputs: Floats) -> Floats:
+        return _extended(inputs, self.inputs, self.values)
+
+    def inverse(self, values: Floats) -> Floats:
+        return _extended(values, self.values, self.inputs)
+
+    def slope(self, inputs: Floats) -> Floats:
+        below = np.searchsorted(self.inputs[1:-1], inputs, "right")
+        rise = self.values[below + 1] - self.values[below]
+        return rise / (self.inputs[below + 1] - self.inputs[below])
+
+    @classmethod
+    def from_record(cls, record: Record) -> Curve:
+        count = len(record["inputs"])
+        both = [checked_array(record[key], count) for key in ("inputs", "values")]
+        require(count > 1 and (np.diff(both) > 0).all())
+        return cls(*both)
+
+
+def _extended(points: Floats, xs: Floats, ys: Floats) -> Floats:
+    found = np.interp(points, xs, ys)
+    for end, inner, beyond in ((0, 1, points < xs[0]), (-1, -2, points > xs[-1])):
+        with np.errstate(over="ignore"):
+            found[beyond] += (
+                (points[beyond] - xs[end]) * (ys[end] - ys[inner]) / (xs[end] - xs[inner])
+            )
+    return found
+
+
+def log_logistic_density(logits: Floats) -> Floats:
+    return -np.abs(logits) - 2 * np.log1p(np.exp(-np.abs(logits)))
+
+
+def log_mass(lower: Floats, upper: Floats) -> Floats:
+    """log(expit(upper) - expit(lower))"""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        both = -np.logaddexp(0, -upper) - np.logaddexp(0, lower)
+        return np.where(lower < upper, both + np.log(-np.expm1(lower - upper)), -math.inf)
+
+
+def quadrature(points: int) -> tuple[Floats, Floats]:
+    """Logits that are evenly spaced in normal scores, and the probabilities of their cells."""
+    edges = np.linspace(-6, 6, 2 * points + 1)
+    above = np.array([math.erfc(z / math.sqrt(2)) / 2 for z in edges])
+    masses = -np.diff(above[::2])
+    return np.log(above[::-1] / above)[1::2], masses / masses.sum()
+
+
+def crps_of(values: Floats, masses: Floats, y: Floats) -> Floats:
+    """From a law's `support`, for y (rows, 1), or (1, n) if there is one law."""
+    levels = masses.cumsum(axis=1) - masses / 2
+    if len(values) == len(levels) == 1 == len(y):  # sums up to each y serve for all of them
+        shifted, y = (
+            values[0] - values[0, values.shape[1] // 2],
+            y - values[0, values.shape[1] // 2],
+        )
+        below = np.searchsorted(shifted, y)
+        mass, moment = (np.append(0, part.cumsum())[below] for part in (masses, masses * shifted))
+        spread = (masses * shifted * (2 * levels - 1)).sum()
+        return y * (2 * mass - 1) + (masses * shifted).sum() - 2 * moment - spread
+    misses = y - values
+    return 2 * (masses * misses * (levels - (misses < 0))).sum(axis=1, keepdims=True)
+
+
+QUADRATURE = quadrature(400)
