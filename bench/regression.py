@@ -23,9 +23,9 @@ BEST_PEER = {
     "power": 1.78,
 }
 LOSSES = {
-    "energy score alone": {"loss": fr.EnergyScore()},
-    "rank loss alone": {"loss": fr.RankLoss(), "draws": 10},
-    "both (the default)": {},
+    "the default model": {},
+    "a generator on the energy score": {"loss": fr.EnergyScore()},
+    "one on the rank loss": {"loss": fr.RankLoss(), "draws": 10},
 }
 
 
@@ -71,18 +71,6 @@ def report_losses(folder):
     print_row("concrete", *(f"{score[0]:.2f} / {score[1]:.0%}" for score in scores), "")
 
 
-def report_ngboost(folder):
-    from ngboost import NGBRegressor
-
-    train, _ = split(read_csv(folder, "concrete"), 0)
-    x, y = train[:, :-1], train[:, -1]
-    times = [
-        (timed(fr.fit, y, x)[1], timed(NGBRegressor(verbose=False).fit, x, y)[1]) for _ in range(3)
-    ]
-    ours, theirs = np.median(times, axis=0)
-    print(f"concrete: {ours:.1f} s, NGBoost {theirs:.1f} s, ratio {ours / theirs:.2f}")
-
-
 def report_scaling(_folder):
     print_header("rows of 8 columns", "fit, s", "CRPS / the true law's")
     rng = np.random.default_rng(0)
@@ -100,7 +88,6 @@ def main():
     reports = {
         "tables": report_tables,
         "losses": report_losses,
-        "ngboost": report_ngboost,
         "scaling": report_scaling,
     }
     parser = argparse.ArgumentParser(description=__doc__)

@@ -76,7 +76,7 @@ LIMITS = {
 }
 # Work at these limits takes too long for a test.
 ONLY_REFUSED = {
-    "columns of `x`, with one for each level of a category": (
+    "columns of `x`": (
         8192,
         [lambda n: fr.fit(KNOWN, table(n))],
     ),

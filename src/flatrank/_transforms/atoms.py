@@ -25,7 +25,7 @@ class Values(NamedTuple):
 
 def survey_values(y: Floats, weights: Floats | None, rounded: bool | None) -> Values:
     """rounded=None rounds the draws if y holds whole numbers. False leaves them free to vary."""
-    totals: NDArray[Any]
+    totals: Any
     if weights is None:
         values, counts = np.unique(y, return_counts=True)
         totals, rows = counts, float(len(y))
