@@ -45,7 +45,7 @@ FRESH = {
     "cps1988": lambda: (read("AER", "CPS1988"), "wage"),
     "saratoga": lambda: (read("mosaicData", "SaratogaHouses"), "price"),
     "computers": lambda: (read("Ecdat", "Computers"), "price"),
-    "bikeshare": lambda: (read("ISLR2", "Bikeshare", "casual", "registered"), "bikers"),
+    "doctor": lambda: (read("Ecdat", "DoctorContacts"), "mdu"),
     "credit": lambda: (read("modeldata", "credit_data"), "Amount"),
     "meats": lambda: (read("modeldata", "meats", "water", "protein"), "fat"),
 }

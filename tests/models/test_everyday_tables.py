@@ -161,3 +161,28 @@ def test_a_million_rows_need_under_a_gigabyte():
     """)
     mean, growth = map(float, output.split())
     assert (mean, growth < 1e9) == (pytest.approx(1, abs=0.1), True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_large_amounts_among_zeros_give_no_wild_mean(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.lognormal(0, 1.5, (3000, 10))
+    y = np.where(rng.random(3000) < 0.007, rng.gamma(4, 5, 3000), 0)
+    means = fr.fit(y, x, rng=0).mean(x)
+    assert means.max() < y.max() and means.mean() == pytest.approx(y.mean(), rel=0.6)
+
+
+def test_a_whole_number_at_a_bound_is_as_rare_as_in_the_data():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=3000)
+    early = (x > 0.5) & (rng.random(3000) < 0.5)
+    y = np.where(early, rng.uniform(0, 4000, 3000), rng.normal(4500, 300, 3000)).round()
+    y[x.argmax()] = 0
+    assert fr.fit(y, x, rng=0).cdf(0, x).mean() < 0.001
+
+
+def test_values_between_zero_and_the_least_amount_have_a_density():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=800)
+    y = (rng.random(800) < 0.7) * rng.gamma(1.5, 100, 800)
+    assert np.isfinite(fr.fit(y, x, rng=0).logpdf(y[y > 0].min() / 3, x[:5])).all()

@@ -112,3 +112,15 @@ def test_weights_tilt_the_law(x, columns):
     y = np.column_stack([NORMAL, X][:columns])
     model = fr.fit(y, x, weights=np.exp(0.5 * NORMAL), rng=0, steps=200)
     assert np.ravel(model.mean(x if x is None else [0.5]))[0] == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize("values", [[0, 1, 7], [1.5, 2.5, 7.25]])
+def test_a_table_of_probabilities_is_followed(values):
+    shares = [0.9, 0.09, 0.01]
+    assert fr.fit(values, weights=shares).mean() == pytest.approx(np.dot(values, shares))
+
+
+def test_no_draw_passes_a_timeout():
+    y = np.minimum(np.random.default_rng(1).lognormal(0, 1.5, 3000), 30)
+    model = fr.fit(y, rng=0)
+    assert model.cdf(30) == 1 and model.quantile(0.9999) == 30

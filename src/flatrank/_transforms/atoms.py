@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .._core import Floats, is_whole
 
 SHORT_TABLE = 200  # rows; up to so many, whole weights are a frequency table's counts
+FEW_ROWS = 20  # uneven weights that are worth fewer show no smooth law: they are probabilities
 
 
 class Values(NamedTuple):
@@ -35,6 +36,8 @@ def survey_values(y: Floats, weights: Floats | None, rounded: bool | None) -> Va
         rows = float(weights.sum() / weights.max()) ** 2 / ((weights / weights.max()) ** 2).sum()
         if len(y) <= SHORT_TABLE and is_whole(weights):
             counts, rows = totals, totals.sum()
+        elif rows < min(FEW_ROWS, len(y) - 1e-6):
+            counts = np.full(len(values), SHORT_TABLE)
     # From 2^52 on, every float is whole.
     middle = values[[len(values) // 4, 3 * len(values) // 4]]
     whole = is_whole(values) and bool(np.abs(middle).max() < 2**52)

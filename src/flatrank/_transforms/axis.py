@@ -40,7 +40,10 @@ def candidate_axes(found: Values, bounds: tuple[float, float]) -> list[Column]:
         return [_closed_axis(found, bounds)]
     rest = weighted_quantiles(found.values[~is_atom], found.weights[~is_atom], SUMMARY)
     spread, centre = robust_scale(np, rest[None]), float(np.median(rest))
-    edges = (lower - 1, upper + 1) if found.whole else bounds  # as in log(1 + y)
+    # As in log(1 + y), so that the values between a touched bound and the next one have a place.
+    gaps = np.abs(found.values[~is_atom][[0, -1]] - bounds)
+    steps = 1 if found.whole else np.minimum(3 * gaps, spread / 30) * np.isin(bounds, found.values)
+    edges = (np.array(bounds) + np.array([-1, 1]) * steps).tolist()
     warps = []
     for softness in SOFTNESS if np.isfinite(bounds).any() else SOFTNESS[:1]:
         warp = Warp(centre, softness * spread, *edges)

@@ -40,7 +40,9 @@ def fit_one_column(arguments: FitArguments) -> tuple[ColumnModel, OptimizeResult
         column = Column(Warp(), -math.inf, math.inf, found.whole, found.rounded)
         rest = ndtri((np.arange(100) + 0.5) / 100)
     else:
-        support = Column(Warp(), *arguments.bounds[0], found.whole, found.rounded)
+        support = Column(
+            Warp(), *_room_of_rest(found, arguments.bounds[0]), found.whole, found.rounded
+        )
         column, rest = fit_plain_column(_sample_of(found), support, arguments.rng, hard_edges=True)
     t = column.warp.forward(rest).clip(-FARTHEST, FARTHEST)[None]
     encoding = whitening_of(column, t)
@@ -50,6 +52,12 @@ def fit_one_column(arguments: FitArguments) -> tuple[ColumnModel, OptimizeResult
     atoms, shares = found.values[found.is_atom], masses / masses.sum()
     parts = encoding, sampler, tails, result.history, atoms, shares
     return ColumnModel(arguments.layout, *parts), result
+
+
+def _room_of_rest(found: Values, bounds: tuple[float, float]) -> tuple[float, float]:
+    """A least or greatest value that is an atom, such as a timeout, is a bound for the others."""
+    lower, upper = np.where(found.is_atom[[0, -1]], found.values[[0, -1]], bounds)
+    return float(lower), float(upper)
 
 
 def _sample_of(found: Values) -> Floats:

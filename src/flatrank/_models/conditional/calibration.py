@@ -16,6 +16,7 @@ ANCHORS = np.array([0, 1.1, 2.9, 4.6, 6.9])  # the logits of 0.5, 0.75, 0.95, 0.
 PRIOR_ROWS = 30  # between two anchors, at which their own slope gets half of the say
 PINNED = np.array([0.02, 0.1, 0.5, 0.9, 0.98])  # levels at which the rest of y is held in place
 POOLED_POINTS = 2**19
+TRUSTED_RANGES = 2.0  # of the data, past them, over which the axis is followed
 
 
 def calibrate(
@@ -29,21 +30,39 @@ def calibrate(
     share = rng.uniform(1e-9, 1, len(low))  # of the way through an interval
     below, above = (share * expit(s * high) + (1 - share) * expit(s * low) for s in (1, -1))
     ranks = _flatten_ranks(np.log(below.clip(1e-100)) - np.log(above.clip(1e-100)), weights)
-    if not axis.atoms:
-        return ranks, UNCHANGED
     return ranks, _match_atoms(replace(laws, ranks=ranks), upper, weights, rng)
+
+
+def straighten_beyond(edges: Curve, axis: Column, least: float, greatest: float) -> Curve:
+    """Far past the data y goes on linearly: a logarithmic axis would blow up what no row pins."""
+    for y, reach in ((least, least - greatest), (greatest, greatest - least)):
+        with np.errstate(all="ignore"):
+            far = y + reach * TRUSTED_RANGES * np.geomspace(1, 1e6, 35)
+            bent = axis.threshold(far[:1]) + axis.warp.forward(far) - axis.warp.forward(far[:1])
+            straight = bent[0] + (far - far[0]) * axis.warp.slope(far[:1])
+            if np.isfinite([bent, straight]).all() and np.ptp(straight) > 2 * np.ptp(bent):
+                inner = edges.values[(edges.values - bent[0]) * np.sign(reach) < -1e-9]
+                inner = np.append(inner, bent[0] - np.sign(reach)) if not len(inner) else inner
+                inputs = edges.inverse(np.append(inner, straight))
+                edges = Curve(np.sort(inputs), np.sort(np.append(inner, bent)))
+    return edges
 
 
 def _match_atoms(laws: Laws, upper: Floats, weights: Floats, rng: np.random.Generator) -> Curve:
     """Moves the atoms' edges to where the rows' mean cdf is the data's. Knots are too coarse."""
     from scipy.special import logit
 
+    axis, bounds = laws.axis, np.array([np.ceil(laws.axis.lower), np.floor(laws.axis.upper)])
+    # A whole number at a bound takes all of the tail beyond it.
+    atoms = np.append(axis.atoms, bounds[np.isfinite(bounds) & axis.rounded])
+    if not len(atoms):
+        return UNCHANGED
     order, points = upper.argsort(), min(1000, POOLED_POINTS // len(upper))
     ordered, passed = upper[order], np.append(0, weights[order].cumsum()) / weights.sum()
     pins = weighted_quantiles(
         ordered, weights[order], PINNED[PINNED * PINNED[::-1] * len(upper) > 10]
     )
-    edges = np.unique(np.concatenate([*interval_of(laws.axis, np.array(laws.axis.atoms)), pins]))
+    edges = np.unique(np.concatenate([*interval_of(axis, atoms), pins]))
     levels, firsts = np.unique(passed[np.searchsorted(ordered, edges, "right")], return_index=True)
     inside = (levels > 0) & (levels < 1 - 1e-12) & np.isfinite(edges[firsts])
     if not inside.any():

@@ -59,7 +59,7 @@ def fit_conditional(arguments: FitArguments, x: Any) -> tuple[ConditionalModel, 
         if result.status in (Status.STOPPED, Status.INTERRUPTED):  # the rest get their lines
             effort = replace(effort, steps=0)
     result, history = results[-1], np.concatenate([own.history for own in results])
-    if any(_has_diverged(own.history) for own in results):
+    if effort.learning_rate and any(_has_diverged(own.history) for own in results):
         result["warning"] = "the fit is poor: the loss rose in training. Lower the learning rate"
     return ConditionalModel(arguments.layout, schema, relations, links, history), result
 

@@ -12,7 +12,7 @@ from ..._core import Array, Floats
 from ..._optimize import Callback, Schedule, Status
 from ..._transforms import Column, Values, candidate_axes, place_outcomes, weighted_quantiles
 from ..law import Curve
-from .calibration import calibrate
+from .calibration import calibrate, straighten_beyond
 from .laws import UNCHANGED, Laws
 from .link import Link
 from .members import Fold, Members, Score, first_theta
@@ -125,8 +125,9 @@ class _Fit:
         return bool(min(helped.mean(), alone.mean() - error) <= rival.mean())
 
     def calibrate(self, knots: Floats) -> tuple[Curve, Curve]:
-        y = self._rows.y[self._held]
-        return calibrate(knots, self._axis, y, self._weights, self._effort.rng)
+        y = self._rows.y
+        ranks, edges = calibrate(knots, self._axis, y[self._held], self._weights, self._effort.rng)
+        return ranks, straighten_beyond(edges, self._axis, y.min(), y.max())
 
     def _losses(self, knots: Floats) -> tuple[Floats, Floats]:
         """Each row's decisive loss and its pinball loss.
