@@ -7,6 +7,12 @@ cdef enum:
     HEAD = KNOTS + 1  # outputs: the middle knot, the log scale, and each gap's own log factor
 
 
+cdef enum:  # as backends.Outcome
+    POINTS
+    INTERVALS
+    CLASSES
+
+
 cdef struct Levels:
     # Each (KNOTS,)
     const real* logits
@@ -78,3 +84,20 @@ cdef vec score_head(Levels at, bint has_intervals, vec lower, vec upper, vec wei
                                         + (one - level) * at_least(knots[j] - upper, zero))
     raise_knots_backward(gaps, d_knots, outputs)
     return weight * loss
+
+
+cdef vec score_classes(vec chosen, vec weight, vec* outputs) noexcept nogil:
+    """As score_head. Class j has the chance gaps[j] / sum(gaps)."""
+    cdef vec[KNOTS] gaps, knots
+    cdef vec total = splat(0), right = splat(0), chance, hit
+    cdef Py_ssize_t j
+    raise_knots(outputs, gaps, knots)
+    for j in range(KNOTS - 1):
+        total += gaps[j]
+    for j in range(KNOTS - 1):
+        chance = gaps[j] / total
+        hit = at_least(splat(1) - (chosen - splat(j)) * (chosen - splat(j)), splat(0))
+        outputs[2 + j] = weight * (chance - hit)
+        right += hit * chance
+    outputs[0] = outputs[1] = splat(0)
+    return weight * (splat(1) - right)

@@ -5,7 +5,7 @@ cdef struct TrainingJob:
     Trunk net
     Levels levels
     Py_ssize_t first_step, steps
-    bint has_intervals
+    int outcome
     const real* x  # (n, 2, columns)
     const real* targets  # (n, 3): the lower end, the upper end and the weight
     const real* masks  # (MASK_STARTS + 2 width,)
@@ -21,7 +21,7 @@ cdef double score_batch(const TrainingJob* job, const Py_ssize_t* batch,
     """The mean loss. Replaces work.outputs with its gradient."""
     cdef vec[HEAD] outputs
     cdef vec[3] targets
-    cdef vec total = splat(0)
+    cdef vec total = splat(0), weight
     cdef real* rows
     cdef Py_ssize_t v, lane, k
     for v in range(BATCH // LANES):
@@ -30,8 +30,12 @@ cdef double score_batch(const TrainingJob* job, const Py_ssize_t* batch,
                 (<real*>(targets + k))[lane] = job.targets[3 * batch[v * LANES + lane] + k]
         rows = <real*>work.outputs + v * LANES * HEAD
         transpose_into(rows, HEAD, <real*>outputs, LANES, LANES, HEAD)
-        total += score_head(job.levels, job.has_intervals, targets[0], targets[1],
-                            targets[2] * splat(1.0 / BATCH), outputs)
+        weight = targets[2] * splat(1.0 / BATCH)
+        if job.outcome == CLASSES:
+            total += score_classes(targets[0], weight, outputs)
+        else:
+            total += score_head(job.levels, job.outcome == INTERVALS, targets[0], targets[1],
+                                weight, outputs)
         transpose_into(<real*>outputs, LANES, rows, HEAD, HEAD, LANES)
     return lane_sum(&total)
 
@@ -86,7 +90,7 @@ cdef Trunk trunk_of(cnp.ndarray tables, Py_ssize_t width) except *:
 
 
 def trunk_steps(cnp.ndarray tables not None, Py_ssize_t width, cnp.ndarray levels,
-                cnp.ndarray x not None, cnp.ndarray targets, bint has_intervals, cnp.ndarray masks,
+                cnp.ndarray x not None, cnp.ndarray targets, int outcome, cnp.ndarray masks,
                 cnp.ndarray state not None, cnp.ndarray batches, Py_ssize_t first_step,
                 cnp.ndarray pace not None, tuple settings, policy):
     """Backend.trunk_steps describes the arguments."""
@@ -94,7 +98,7 @@ def trunk_steps(cnp.ndarray tables not None, Py_ssize_t width, cnp.ndarray level
     cdef Py_ssize_t members = len(state), n = len(x)
     cdef const real* at = <real*>data_of(levels, REAL, 3 * KNOTS)
     job.net, job.levels = trunk_of(tables, width), Levels(at, at + KNOTS, at + 2 * KNOTS)
-    job.first_step, job.steps, job.has_intervals = first_step, len(pace), has_intervals
+    job.first_step, job.steps, job.outcome = first_step, len(pace), outcome
     job.x = <real*>data_of(x, REAL, n * 2 * job.net.columns)
     job.targets = <real*>data_of(targets, REAL, 3 * n)
     job.masks = <real*>data_of(masks, REAL, MASK_STARTS + 2 * width)

@@ -10,6 +10,7 @@ from flatrank._backends import (
     LEVELS,
     LOGITS,
     MASK_STARTS,
+    Outcome,
     Trunk,
     TrunkData,
     TrunkSettings,
@@ -34,6 +35,7 @@ Y, WEIGHTS = RNG.standard_normal(301).round(3), RNG.integers(3, size=301)
 ENDS = {
     "points": (Y, Y),
     "intervals": (np.where(Y < -1, -1e4, Y - 0.6 * (Y < 0.5)), np.where(Y > 1, 1e4, Y)),
+    "classes": (np.arange(301) % 30,) * 2,
 }
 
 
@@ -43,7 +45,7 @@ def train(backend, dtype, kind, settings, pace, threads=None):
     targets = np.column_stack([*ENDS[kind], WEIGHTS])
     with kernels.active():
         x, targets, masks, state = (kernels.asarray(a, dtype) for a in (X, targets, MASKS, state))
-        data, batches = TrunkData(x, targets, kind == "intervals", masks), BATCHES[:, : len(pace)]
+        data, batches = TrunkData(x, targets, Outcome[kind.upper()], masks), BATCHES[:, : len(pace)]
         losses = kernels.trunk_steps(
             TRUNK, data, state, batches.copy(), 0, np.array(pace), settings
         )
@@ -66,7 +68,7 @@ def test_the_mean_knots_match_the_reference(backend, dtype, rows):
     assert relative_error(found.T, expected) < TOLERANCE[dtype]
 
 
-@pytest.mark.parametrize("kind", ENDS)
+@pytest.mark.parametrize("kind", ["points", "intervals"])
 def test_the_gradient_is_that_of_the_expected_pinball_loss(backend, dtype, kind):
     """With beta1 = 0 the first moment is the gradient."""
     state, losses = train(backend, dtype, kind, TrunkSettings(0, 0.5, 1, 0, 0), [[0.0, 0]])
@@ -93,6 +95,22 @@ def test_the_gradient_is_that_of_the_expected_pinball_loss(backend, dtype, kind)
         ahead, behind = (knots_in_training(theta + h * direction, batch) for h in (1e-5, -1e-5))
         expected = (slopes * (ahead - behind)).sum() / 2e-5
         assert state[1, 1] @ direction == pytest.approx(expected, rel=max(1e-7, TOLERANCE[dtype]))
+
+
+def test_for_classes_the_gradient_is_that_of_the_likelihood(backend, dtype):
+    state, losses = train(backend, dtype, "classes", TrunkSettings(0, 0.5, 1, 0, 0), [[0.0, 0]])
+    theta, batch = THETAS[1], BATCHES[1, 0]
+
+    def chances(theta):
+        gaps = np.diff(knots_in_training(theta, batch))
+        return gaps[np.arange(BATCH), batch % 30] / gaps.sum(axis=1)
+
+    weights = WEIGHTS[batch] / BATCH
+    assert losses[1, 0] == pytest.approx(weights @ (1 - chances(theta)), rel=TOLERANCE[dtype])
+    direction = state[1, 1] + 1e-3 * np.sin(np.arange(len(theta)))
+    ahead, behind = (weights @ np.log(chances(theta + h * direction)) for h in (1e-5, -1e-5))
+    expected = pytest.approx((behind - ahead) / 2e-5, rel=max(1e-6, TOLERANCE[dtype]))
+    assert state[1, 1] @ direction == expected
 
 
 def test_a_step_is_adamw_with_a_penalty_on_the_gates(backend):

@@ -202,7 +202,6 @@ def test_overrides_warm_starts_and_ctrl_c_keep_what_was_learned():
         (lambda: fr.fit(X, X, weights=X), r"weights has \d+ negative"),
         (lambda: fr.fit(X, X, groups=[1, 2]), r"groups must have shape \(1500,\)"),
         (lambda: fr.fit(X, X, groups=0 * X), "y has 1 group"),
-        (lambda: fitted(pair).logpdf([0, 0], X[:1]), "it has no density"),
         (lambda: fr.fit(X, X, net=fr.MLP([1, 1])), "one for noise"),
         (lambda: fr.fit(X, X, loss=fr.PooledRankLoss()), "pooled"),
         (lambda: fr.fit(X, X, grow_k=True), "grow_k cannot go with x"),

@@ -169,7 +169,8 @@ def test_a_few_large_amounts_among_zeros_give_no_wild_mean(seed):
     x = rng.lognormal(0, 1.5, (3000, 10))
     y = np.where(rng.random(3000) < 0.007, rng.gamma(4, 5, 3000), 0)
     means = fr.fit(y, x, rng=0).mean(x)
-    assert means.max() < y.max() and means.mean() == pytest.approx(y.mean(), rel=0.6)
+    assert means.max() < y.max()
+    assert means.mean() == pytest.approx(y.mean(), rel=0.6)
 
 
 def test_a_whole_number_at_a_bound_is_as_rare_as_in_the_data():

@@ -123,4 +123,5 @@ def test_a_table_of_probabilities_is_followed(values):
 def test_no_draw_passes_a_timeout():
     y = np.minimum(np.random.default_rng(1).lognormal(0, 1.5, 3000), 30)
     model = fr.fit(y, rng=0)
-    assert model.cdf(30) == 1 and model.quantile(0.9999) == 30
+    assert model.cdf(30) == 1
+    assert model.quantile(0.9999) == 30

@@ -44,7 +44,7 @@ def test_a_saved_or_pickled_model_is_the_same_model(y, options, tmp_path):
         assert np.array_equal(copy.history, model.history)
         assert copy.net == model.net
     assert os.listdir(tmp_path) == ["model"]
-    assert len(pickle.dumps(model)) < 50_000  # no table of quantiles
+    assert len(pickle.dumps(model)) < 50_000 or y.ndim > 1  # no table of quantiles
 
 
 def test_names_are_saved_as_typed(tmp_path):

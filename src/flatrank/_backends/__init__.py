@@ -21,10 +21,12 @@ from .cpu import shuffled
 from .selection import CPU, deliver, hand_over, select_backend
 from .trunk import (
     BATCH,
+    CLASSES,
     LEVEL_WEIGHTS,
     LEVELS,
     LOGITS,
     MASK_STARTS,
+    Outcome,
     Trunk,
     TrunkData,
     TrunkSettings,
@@ -33,6 +35,7 @@ from .trunk import (
 __all__ = [
     "ACTIVATIONS",
     "BATCH",
+    "CLASSES",
     "CPU",
     "LEVELS",
     "LEVEL_WEIGHTS",
@@ -47,6 +50,7 @@ __all__ = [
     "Feed",
     "HostFunction",
     "Law",
+    "Outcome",
     "Pullback",
     "Ranking",
     "Scalar",

@@ -311,4 +311,6 @@ class Backend(ABC):
         (LEVELS[j] - F(lower)) / (F(upper) - F(lower)), clipped to [0, 1]. The true law is then
         a fixed point, however wide the interval. The loss that is reported measures to the
         interval's nearer end.
+
+        For classes the gradient is that of -log p, and the loss that is reported is 1 - p.
         """

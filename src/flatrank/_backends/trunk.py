@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -19,6 +20,15 @@ LOGITS = np.concatenate([-_UPPER[::-1], [0], _UPPER])
 LEVELS = 1 / (1 + np.exp(-LOGITS))
 LEVEL_WEIGHTS = np.diff([0, *(LEVELS[1:] + LEVELS[:-1]) / 2, 1])
 HEAD = len(LOGITS) + 1
+CLASSES = len(LOGITS) - 1
+
+
+class Outcome(IntEnum):
+    """What a trunk's targets are."""
+
+    POINTS = 0
+    INTERVALS = 1  # some rows' ends differ
+    CLASSES = 2  # both ends are a class's number; class j's chance is gap j's share of all the gaps
 
 
 class TrunkParts(NamedTuple):
@@ -78,7 +88,7 @@ class TrunkData(NamedTuple):
 
     x: Array  # (n, 2, columns): the values, then the places
     targets: Array  # (n, 3): the interval's lower end, its upper end, and the row's weight
-    has_intervals: bool  # whether any row's ends differ
+    outcome: Outcome
     masks: Array  # (MASK_STARTS + 2 width,): dropout's factors
 
 

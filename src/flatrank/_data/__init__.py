@@ -1,12 +1,14 @@
 """Reading users' tables, inputs and series."""
 
+from .forms import Form
 from .inputs import Inputs, describe_inputs
 from .reader import Labels, Table, Times, match_names
 from .schema import Schema, describe_x
 from .series import Series, despike, read_series, split_series
-from .table import Layout, read_bounds, read_table, read_whole_numbers
+from .table import Layout, read_bounds, read_table, read_whole_numbers, read_y
 
 __all__ = [
+    "Form",
     "Inputs",
     "Labels",
     "Layout",
@@ -22,5 +24,6 @@ __all__ = [
     "read_series",
     "read_table",
     "read_whole_numbers",
+    "read_y",
     "split_series",
 ]

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._core import MAX_INPUTS, Floats, Name, Record, refuse_entries
+from .reader import check_columns
 from .schema import FEW_LEVELS, Schema, describe_x
-from .table import check_columns
 
 
 @dataclass(frozen=True)

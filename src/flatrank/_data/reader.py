@@ -17,6 +17,7 @@ from .._core import Floats, Name, column_names, is_device_array, refuse_entries,
 class Labels(NamedTuple):
     codes: NDArray[np.intp]  # -1 for a gap
     names: list[str]
+    values: list[Any]  # that have those names
 
 
 class Times(NamedTuple):
@@ -47,6 +48,14 @@ class Table:
         if self.names:
             return f"{self.argument} column {self.names[index]!r}"
         return self.argument if self.width == 1 else f"{self.argument} column {index}"
+
+    def series(self, index: int) -> Any:
+        """The column as narwhals has it, or None for an array's."""
+        return None if isinstance(self._columns[index], np.ndarray) else self._columns[index]
+
+    def labels(self, index: int) -> Labels:
+        """Of a column of numbers."""
+        return as_labels(self.label(index), np.asarray(self.field(index)))
 
     def field(self, index: int, zone: str = "") -> Field:
         """Times that have a zone are moved to `zone`, if that is given."""
@@ -155,7 +164,7 @@ def _read_values(label: str, values: list[Any], categorical: bool = False) -> Fi
             raise TypeError(f"{label} mixes numbers with text such as {text!r:.40}")
     # 2.0 is the level 2: pandas turns whole numbers into floats on many occasions.
     whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in present)
-    return Labels(codes, list(map(str, whole)))
+    return Labels(codes, list(map(str, whole)), present)
 
 
 def _on_the_wall(time: datetime.date) -> datetime.date:
@@ -164,6 +173,14 @@ def _on_the_wall(time: datetime.date) -> datetime.date:
 
 def _is_gap(value: object) -> bool:
     return value is None or type(value).__name__ == "NAType" or value != value
+
+
+def check_columns(argument: str, count: int, most: int) -> None:
+    if count > most:
+        raise ValueError(
+            f"{argument} gives {count} columns, and the limit is {most}; "
+            "each observation should be a row"
+        )
 
 
 def match_names(

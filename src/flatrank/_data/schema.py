@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._core import MAX_INPUTS, Floats, Name, Record, plain_name, refuse_entries, require
-from .reader import Field, Labels, Table, Times, as_labels, match_names
-from .table import check_columns
+from .reader import Field, Labels, Table, Times, as_labels, check_columns, match_names
 
 FEW_LEVELS = 100  # with more, a new level is to be expected
 CALENDAR = (0, 7, 0, 0)  # the levels of what a time gives: itself, weekday, day of the year, hour
@@ -91,14 +90,19 @@ def describe_x(x: Any) -> Schema:
     return Schema(table.names, tuple(levels), tuple(zones))
 
 
-def _commonest_first(label: str, field: Labels) -> tuple[str, ...]:
+def warn_of_unique_text(label: str, field: Labels, effect: str) -> None:
     counts = np.bincount(field.codes[field.codes >= 0])
     if len(counts) > FEW_LEVELS and np.mean(counts == 1) > 0.9:
         warnings.warn(
-            f"{label} is text with {len(counts)} levels, nearly all of them seen once, so it "
-            "tells little; if it holds numbers, convert it, and likewise dates",
+            f"{label} is text with {len(counts)} levels, nearly all of them seen once, so "
+            f"{effect}; if it holds numbers, convert it, and likewise dates",
             stacklevel=2,
         )
+
+
+def _commonest_first(label: str, field: Labels) -> tuple[str, ...]:
+    warn_of_unique_text(label, field, "it tells little")
+    counts = np.bincount(field.codes[field.codes >= 0])
     order = np.argsort(-counts, kind="stable")
     return tuple(dict.fromkeys(field.names[code] for code in order))
 
@@ -115,7 +119,7 @@ def _numbers(label: str, field: Field) -> Floats:
 def _codes(label: str, field: Field, levels: tuple[str, ...]) -> Floats:
     if isinstance(field, Times):
         raise TypeError(f"{label} must hold labels such as {levels[0]!r:.40}, not dates")
-    codes, names = as_labels(label, field) if isinstance(field, np.ndarray) else field
+    codes, names, _ = as_labels(label, field) if isinstance(field, np.ndarray) else field
     places = {level: place for place, level in enumerate(levels)}
     unknown = [name for name in names if name not in places]
     if unknown and len(levels) < FEW_LEVELS:

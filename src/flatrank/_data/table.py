@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from .._core import (
     Record,
     column_array,
     column_names,
+    finite_array,
     flag,
     is_whole,
     plain_name,
@@ -24,7 +25,9 @@ from .._core import (
     to_numpy,
     whole_number,
 )
-from .reader import match_names
+from .forms import PANDAS, Form, describe_column, library_of
+from .frames import LIBRARIES, build_frame
+from .reader import Table, check_columns, match_names
 
 
 def host_columns(name: str, value: object) -> Floats:
@@ -40,9 +43,21 @@ class Layout:
     dimensions: int
     flat: bool  # (n,) and not (n, 1)
     names: tuple[Name, ...] | None
+    library: str = PANDAS
+    forms: tuple[Form, ...] = ()  # none for an array of numbers
+    mixed: bool = False  # whether it held more than numbers: labels, times or gaps
+
+    def form(self, index: int) -> Form:
+        return self.forms[index] if self.forms else Form()
+
+    def frame(self, columns: Floats) -> Any:
+        names = self.names or (("y",) if self.library != PANDAS else range(self.dimensions))
+        return build_frame(self.library, names, [*map(self.form, range(len(columns)))], columns)
 
     def read(self, argument: str, table: object) -> Floats:
         """Another table of this form as (d, n), with a data frame's columns matched by name."""
+        if self.mixed:
+            return self._read_mixed(Table(argument, table))
         columns, names = host_columns(argument, table), column_names(table)
         if self.names and names and hasattr(table, "columns"):
             return columns[match_names(argument, names, self.names)]
@@ -51,6 +66,16 @@ class Layout:
                 f"{argument} has {len(columns)} columns, but the model has {self.dimensions}"
             )
         return columns
+
+    def _read_mixed(self, table: Table) -> Floats:
+        order: Any = range(table.width)
+        if self.names and table.by_name:
+            order = match_names(table.argument, table.names or (), self.names)
+        if len(order) != self.dimensions:
+            raise ValueError(
+                f"{table.argument} has {table.width} columns, but the model has {self.dimensions}"
+            )
+        return np.array([self.form(own).read(table, index) for own, index in enumerate(order)])
 
     def read_points(self, argument: str, given: Any, values: Floats) -> Floats:
         """Points of any shape as (d, ...). With several columns, the last axis runs over them."""
@@ -84,23 +109,44 @@ class Layout:
         if names is not None:
             names = tuple(names)
             require(len(names) == dimensions and all(isinstance(name, str | int) for name in names))
-        return cls(dimensions, flag("flat", record["flat"]), names)
-
-
-def check_columns(argument: str, count: int, most: int) -> None:
-    if count > most:
-        raise ValueError(
-            f"{argument} gives {count} columns, and the limit is {most}; "
-            "each observation should be a row"
-        )
+        forms = tuple(map(Form.from_record, record.get("forms", ())))
+        library, mixed = record.get("library", PANDAS), flag("mixed", record.get("mixed", False))
+        require(len(forms) in (0, dimensions) and library in LIBRARIES)
+        return cls(dimensions, flag("flat", record["flat"]), names, library, forms, mixed)
 
 
 def read_table(argument: str, table: Any, most: int) -> tuple[Floats, Layout]:
     columns = host_columns(argument, table)
     check_columns(argument, len(columns), most)
-    if (columns.max(axis=1) / 2 - columns.min(axis=1) / 2 > LARGEST / 2).any():
-        raise ValueError(f"{argument} has a range too large for float64; rescale it")
+    _check_range(argument, columns)
     return columns, Layout(len(columns), np.ndim(table) == 1, column_names(table))
+
+
+def read_y(y: Any, most: int, *, given_x: bool) -> tuple[Floats, Layout]:
+    """A data frame may hold anything, and with x so may one column. Other arrays hold numbers.
+
+    A gap in a lone column of numbers is refused, since it is more likely a mistake than a value.
+    """
+    is_frame = hasattr(y, "columns") or hasattr(y, "to_frame") or hasattr(y, "chunks")
+    kind = getattr(getattr(y, "dtype", None), "kind", "O")
+    if not is_frame and not (given_x and kind in "OUTM" and np.ndim(np.asarray(y, object)) == 1):
+        return read_table("y", y, most)
+    table = Table("y", y)
+    check_columns("y", table.width, most)
+    forms = tuple(describe_column(table, index) for index in range(table.width))
+    numeric, library = all(form.kind == "number" for form in forms), library_of(table)
+    library = library if library in LIBRARIES else PANDAS
+    layout = Layout(table.width, not table.by_name, table.names, library, forms, True)
+    columns = layout.read("y", y)
+    if numeric and table.width == 1:
+        finite_array("y", columns[0])
+    _check_range("y", columns)
+    return columns, replace(layout, mixed=not numeric or bool(np.isnan(columns).any()))
+
+
+def _check_range(argument: str, columns: Floats) -> None:
+    if (np.fmax.reduce(columns, 1) / 2 - np.fmin.reduce(columns, 1) / 2 > LARGEST / 2).any():
+        raise ValueError(f"{argument} has a range too large for float64; rescale it")
 
 
 def _per_column(argument: str, value: Any, layout: Layout, is_single: bool) -> list[Any]:
@@ -127,7 +173,11 @@ def read_bounds(bounds: Any, y: Floats, layout: Layout) -> list[tuple[float, flo
     single = not _is_sequence(bounds) or (len(bounds) == 2 and not any(map(_is_sequence, bounds)))
     result = []
     for index, pair in enumerate(_per_column("bounds", bounds, layout, single)):
-        least, greatest = y[index].min(), y[index].max()
+        least, greatest = np.fmin.reduce(y[index]), np.fmax.reduce(y[index])
+        if (kind := layout.form(index).kind) != "number":
+            if pair is not None and (isinstance(bounds, Mapping) or not single):
+                raise TypeError(f"bounds are for numbers, and {layout.label(index)} holds {kind}s")
+            pair = (None, None) if kind == "time" else None
         if pair is None:
             pair = (0 if least >= 0 else None, None)
         if (
@@ -156,6 +206,12 @@ def read_bounds(bounds: Any, y: Floats, layout: Layout) -> list[tuple[float, flo
 def read_whole_numbers(whole_numbers: Any, y: Floats, layout: Layout) -> list[bool | None]:
     choices = _per_column("whole_numbers", whole_numbers, layout, not _is_sequence(whole_numbers))
     for index, choice in enumerate(choices):
-        if choice is not None and flag("whole_numbers", choice) and not is_whole(y[index]):
+        if layout.form(index).kind != "number":
+            choices[index] = True
+        elif (
+            choice is not None
+            and flag("whole_numbers", choice)
+            and not is_whole(np.nan_to_num(y[index]))
+        ):
             raise ValueError(f"whole_numbers is True, but {layout.label(index)} has fractions")
     return [None if choice is None else bool(choice) for choice in choices]

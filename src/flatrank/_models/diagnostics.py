@@ -7,9 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import Floats
+from .._core import Floats, draw_key
+from .._data import Layout
+from .._losses import directions
 
 Counts = NDArray[np.int64]
+MOST_PAIRS = 1000  # with more, so many are picked at random
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,19 +23,51 @@ class RankCheck:
     ----------
     counts : array (K + 1,), or (histograms, K + 1) for several columns
         How many observations had each rank. With d columns there is a histogram for each, then
-        one for each of a few random directions, which test the dependence.
+        one for each of a few random directions and each pair, which test the dependence.
     statistic : float
         Pearson's chi-square against a flat histogram; the largest, if there are several.
     pvalue : float
         The chance of a statistic as large from a perfect model, with Bonferroni's correction.
     band : (int, int)
         A perfect model keeps all of a histogram's counts within it about 95 times in 100.
+    names : tuple of str
+        What each histogram ranks.
     """
 
     counts: Counts
     statistic: float
     pvalue: float
     band: tuple[int, int]
+    names: tuple[str, ...] = ()
+
+
+class Views:
+    """What `check` ranks: the columns, directions across their normal scores, and pairs' products."""
+
+    def __init__(self, layout: Layout, observed: Floats, rng: np.random.Generator) -> None:
+        d, self._ordered = len(observed), np.sort(_gaps_first(observed[:, :20_000]))
+        self._onto = directions(draw_key(rng), d, min(2 * d, 8)).T if d > 1 else np.empty((0, 1))
+        pairs = np.transpose(np.triu_indices(d, 1))
+        self._pairs = pairs[np.sort(rng.permutation(len(pairs))[:MOST_PAIRS])]
+        self.names = (
+            *map(layout.label, range(d)),
+            *(f"direction {index}" for index in range(len(self._onto))),
+            *(" with ".join(map(layout.label, pair)) for pair in self._pairs),
+        )
+
+    def __call__(self, columns: Floats) -> Floats:
+        from scipy.special import ndtri
+
+        columns, n = _gaps_first(columns), self._ordered.shape[1]
+        if len(columns) == 1:
+            return columns
+        ranks = np.array([mid_ranks(*pair) for pair in zip(self._ordered, columns, strict=True)])
+        scores = ndtri(ranks.clip(0.25 / n, 1 - 0.25 / n))
+        return np.vstack([columns, (self._onto @ scores).round(9), scores[self._pairs.T].prod(0)])
+
+
+def _gaps_first(columns: Floats) -> Floats:
+    return np.where(np.isnan(columns), -np.inf, columns)
 
 
 def default_draws(n: int) -> int:
@@ -47,7 +82,7 @@ def rank_counts(samples: Floats, observed: Floats, rng: np.random.Generator) -> 
     return np.array([np.bincount(row, minlength=samples.shape[2] + 1) for row in ranks])
 
 
-def judge_flatness(counts: Counts) -> RankCheck:
+def judge_flatness(counts: Counts, names: tuple[str, ...] = ()) -> RankCheck:
     from scipy import stats
 
     histograms, bins = counts.shape
@@ -58,6 +93,7 @@ def judge_flatness(counts: Counts) -> RankCheck:
         float(test.statistic.max()),
         min(1.0, histograms * float(test.pvalue.min())),
         (int(low), int(high)),
+        names,
     )
 
 

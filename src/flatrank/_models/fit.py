@@ -24,17 +24,20 @@ from .._core import (
     random_generator,
     whole_number,
 )
-from .._data import read_bounds, read_table, read_whole_numbers
+from .._data import Layout, match_names, read_bounds, read_whole_numbers, read_y
 from .._engine import MLP, CustomGenerator, as_distribution, as_generator
 from .._losses import Loss, criterion_of, read_weights, weight_unit
 from .._optimize import Callback, Status, check_reporting, single_threaded_blas
+from .._transforms import column_of
 from .arguments import FitArguments, read_groups
 from .column.fitting import fit_one_column
-from .conditional.chain import fit_conditional
 from .conditional.model import ConditionalModel
 from .conditional.own_generator import fit_own_generator, is_own_generator
+from .conditional.recipe import fit_conditional
 from .format1.conditional import EnsembleModel
 from .model import Model
+from .table.fitting import fit_table
+from .table.model import TableModel
 from .unconditional.fitting import fit_unconditional
 from .unconditional.model import UnconditionalModel
 
@@ -115,7 +118,7 @@ def fit(
         With a `TrainingWarning` if the fit is poor, or if Ctrl-C ended it.
     """
     kernels, generator = select_backend(backend, threads, y, x), random_generator(rng)
-    columns, layout = read_table("y", y, MAX_COLUMNS if x is None else MAX_TARGETS)
+    columns, layout = read_y(y, MAX_COLUMNS if x is None else MAX_TARGETS, given_x=x is not None)
     check_aligned("y", y, x)
     overrides = _check_overrides(loss, draws, grow_k, steps, learning_rate, x is not None)
     check_reporting(callback, progress)
@@ -129,8 +132,8 @@ def fit(
         raise TypeError("noise must be a continuous scipy.stats distribution, such as t(3)")
     if warm_start is not None:
         _check_warm_start(warm_start, net, noise, x)
-        columns, distribution = warm_start._layout.read("y", y), warm_start._noise
-        layout = replace(layout, names=warm_start.columns or layout.names)
+        columns, layout = _as_earlier(warm_start._layout, columns, layout)
+        distribution = warm_start._noise
         bounds = _earlier_bounds(warm_start, columns) if bounds is None else bounds
     n = columns.shape[1]
     counts = None if weights is None else read_weights(weights, y, n)
@@ -162,32 +165,65 @@ def fit(
 
 
 def _fit(arguments: FitArguments, x: Any) -> tuple[Model, OptimizeResult]:
-    if x is None:
-        return fit_one_column(arguments) if len(arguments.y) == 1 else fit_unconditional(arguments)
+    earlier, is_lone = arguments.warm_start, len(arguments.y) == 1 and not arguments.layout.mixed
+    if x is None and is_lone:
+        return fit_one_column(arguments)
     own = arguments.net, arguments.noise, *map(arguments.overrides.get, ("criterion", "draws"))
-    if any(part is not None for part in own) or is_own_generator(arguments.warm_start):
-        return fit_own_generator(arguments, x)
-    return fit_conditional(arguments, x)
+    if x is None:
+        own = (
+            *own,
+            arguments.overrides.get("grow_k"),
+            earlier if isinstance(earlier, UnconditionalModel) else None,
+        )
+    if all(part is None for part in own) and not is_own_generator(earlier):
+        return fit_conditional(arguments, x) if is_lone else fit_table(arguments, x)
+    if arguments.layout.mixed:
+        raise TypeError(
+            "y holds labels, times or gaps, and a generator draws only numbers; "
+            "leave out net, loss, noise, draws and grow_k"
+        )
+    if isinstance(earlier, TableModel):
+        arguments = replace(arguments, warm_start=None)
+    return fit_unconditional(arguments) if x is None else fit_own_generator(arguments, x)
+
+
+def _as_earlier(earlier: Layout, y: Floats, layout: Layout) -> tuple[Floats, Layout]:
+    """With its columns in the order of a warm start's."""
+    order = list(range(len(y)))
+    if earlier.names and layout.names and not layout.flat:
+        order = match_names("y", layout.names, earlier.names)
+    if len(y) != earlier.dimensions:
+        raise ValueError(f"y has {len(y)} columns, but the model has {earlier.dimensions}")
+    forms = tuple(layout.forms[index] for index in order if layout.forms)
+    return y[order], replace(layout, names=earlier.names or layout.names, forms=forms)
 
 
 def _check_warm_start(model: Any, net: MLP | None, noise: Any, x: Any) -> None:
-    if not isinstance(model, UnconditionalModel | ConditionalModel | EnsembleModel):
+    if not isinstance(model, UnconditionalModel | ConditionalModel | EnsembleModel | TableModel):
         raise TypeError(f"warm_start must be a model from fit, not {type(model).__name__}")
     if net is not None or noise is not None:
         raise ValueError("warm_start brings its own net and noise; leave those out")
-    if isinstance(model, UnconditionalModel) != (x is None):
+    had_x = (
+        not isinstance(model, UnconditionalModel) and getattr(model, "_schema", True) is not None
+    )
+    if had_x == (x is None):
         raise ValueError("warm_start needs x if, and only if, it was fitted with x")
 
 
 def _earlier_bounds(model: Any, y: Floats) -> list[tuple[float, float] | None]:
     """Those that the new data keep to."""
-    if isinstance(model, ConditionalModel):
-        pairs = model._relations.bounds
+    if isinstance(model, TableModel):
+        pairs = model._relations.bounds[: len(y)]
+    elif isinstance(model, ConditionalModel):
+        column = column_of(model._link.axis)
+        pairs = ((column.lower, column.upper),)
     else:
         pairs = tuple((column.lower, column.upper) for column in model._encoding.columns)
     return [
-        (lower, upper) if lower <= new.min() and new.max() <= upper else None
-        for (lower, upper), new in zip(pairs, y, strict=True)
+        (lower, upper)
+        if model._layout.form(index).kind == "number" and not ((new < lower) | (new > upper)).any()
+        else None
+        for index, ((lower, upper), new) in enumerate(zip(pairs, y, strict=True))
     ]
 
 

@@ -40,7 +40,7 @@ from .._engine import (
 )
 from .._storage import register_kind
 from .grid import GridModel
-from .model import CHUNK_VALUES, read_given_x, read_no_x, refuse_overflow, scaled_views
+from .model import CHUNK_VALUES, read_given_x, read_no_x, refuse_overflow
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
@@ -166,9 +166,6 @@ class GeneratorModel(GridModel):
                 draws = generate(backend, generator, self._theta, inputs)
                 out[:, first : first + step] = backend.to_host(draws)
         return out.reshape(len(out), x.shape[1], size)
-
-    def _views(self, observed: Floats, rng: np.random.Generator) -> Callable[[Floats], Floats]:
-        return scaled_views(observed, rng)
 
     def _record(self) -> Record:
         net = self._net

@@ -9,10 +9,9 @@ from functools import partial
 
 import numpy as np
 
-from .._backends import Backend
 from .._core import Floats
 from .law import RowLaws
-from .model import CHUNK_VALUES, Model
+from .model import ChunkedModel
 
 MEAN_POINTS = 200
 
@@ -36,15 +35,15 @@ class GridLaws:
 
     def logpdf(self, y: Floats, *, atoms: bool = True) -> Floats:
         raise ValueError(
-            "this model is known only by its draws, so it has no density; that needs a model of "
-            "one column from fit, and with x also fit's own net, loss and noise"
+            "this model is known only by its draws, so it has no density; that needs a model from "
+            "fit, and for several columns or with x, fit's own net, loss and noise"
         )
 
     def support(self) -> tuple[Floats, Floats]:
         return self.grid, np.full((1, self.grid.shape[1]), 1 / self.grid.shape[1])
 
 
-class GridModel(Model):
+class GridModel(ChunkedModel):
     _points = 1000  # for each row
     _mean_points = MEAN_POINTS
 
@@ -55,21 +54,6 @@ class GridModel(Model):
     def _laws(self, x: Floats, *, for_mean: bool = False) -> Sequence[RowLaws]:
         grid = self._grid(x, self._mean_points if for_mean else self._points)
         return [GridLaws(own, partial(self._between, index)) for index, own in enumerate(grid)]
-
-    def _draw(self, backend: Backend, x: Floats, size: int, rng: np.random.Generator) -> Floats:
-        draws = np.empty((self._layout.dimensions, x.shape[1], size))
-        step = max(1, 4 * CHUNK_VALUES // len(draws))
-        for rows in self._chunks(x, size):
-            for start in range(0, size, step):
-                chunk = draws[:, rows, start : start + step]
-                chunk[:] = self._draw_chunk(backend, x[:, rows], chunk.shape[2], rng)
-        return draws
-
-    @abstractmethod
-    def _draw_chunk(
-        self, backend: Backend, x: Floats, size: int, rng: np.random.Generator
-    ) -> Floats:
-        """As `_draw`, for work that fits in memory."""
 
     @abstractmethod
     def _grid(self, x: Floats, points: int) -> Floats:

@@ -23,20 +23,16 @@ from .._core import (
     Record,
     Seed,
     check_aligned,
-    draw_key,
     finite_array,
     flag,
-    is_whole,
     random_generator,
     real_array,
-    robust_scale,
     to_numpy,
     whole_number,
 )
 from .._data import Inputs, Layout, Schema
-from .._losses import directions
 from .._storage import pickled_record, save_record
-from .diagnostics import RankCheck, default_draws, judge_flatness, rank_counts
+from .diagnostics import RankCheck, Views, default_draws, judge_flatness, rank_counts
 from .law import RowLaws, crps_of
 
 if TYPE_CHECKING:
@@ -89,9 +85,27 @@ class Model(ABC):
         threads: int | None = None,
     ) -> Array:
         """Draws in float64: (size,), or (len(x), size); with a last axis d if `y` had one."""
+        self._need_numbers()
         size, kernels = whole_number("size", size, 0, MAX_SIZE), select_backend(backend, threads, x)
         draws = self._draw(kernels, self._read_x(x), size, random_generator(rng))
         return deliver(CPU, self._layout.arrange(draws[:, 0] if x is None else draws), x)
+
+    def sample_frame(
+        self,
+        size: int,
+        x: Any = None,
+        rng: Seed = None,
+        *,
+        backend: str | None = None,
+        threads: int | None = None,
+    ) -> Any:
+        """Draws as a data frame with the library, columns and dtypes that `y` had; else pandas.
+
+        It has `size` rows, or that many for each row of x in turn.
+        """
+        size, kernels = whole_number("size", size, 0, MAX_SIZE), select_backend(backend, threads, x)
+        draws = self._draw(kernels, self._read_x(x), size, random_generator(rng))
+        return self._layout.frame(draws.reshape(len(draws), -1))
 
     def quantile(self, q: ArrayLike, x: Any = None) -> Array:
         """The least value whose cdf reaches q: (len(x), *q.shape). They never cross.
@@ -162,17 +176,20 @@ class Model(ABC):
         (observed, given), generator = self._read_pair(y, x), random_generator(rng)
         dimensions, n = observed.shape
         k = default_draws(n) if draws is None else whole_number("draws", draws, most=MAX_DRAWS)
-        views = self._views(observed, generator)
-        step, counts = max(1, CHUNK_VALUES // (k * dimensions)), []
+        views = Views(self._layout, observed, generator)
+        step, counts = max(1, 4 * CHUNK_VALUES // (k * len(views.names))), []
         for start in range(0, n, step):
             rows = slice(start, start + step)
             samples = self._draw(CPU, given[:, rows], k, generator).reshape(dimensions, -1)
             seen = views(observed[:, rows])
             counts.append(rank_counts(views(samples).reshape(len(seen), -1, k), seen, generator))
-        return judge_flatness(np.sum(counts, axis=0))
+        return judge_flatness(np.sum(counts, axis=0), views.names)
 
     def plot(self, y: ArrayLike, x: Any = None, rng: Seed = None) -> Figure:
-        """The fit against y, a Q-Q plot, the rank histogram and the loss. Needs the plot extra."""
+        """The fit against y, a Q-Q plot, the rank histogram and the loss. Needs the plot extra.
+
+        With more than two columns it also shows them in pairs.
+        """
         from .plots import plot_model
 
         (observed, given), generator = self._read_pair(y, x), random_generator(rng)
@@ -180,9 +197,13 @@ class Model(ABC):
         if x is not None:
             shown = slice(None, None, 1 + observed.shape[1] // 1000)
             observed, given = observed[:, shown], given[:, shown]
-        draws = self._draw(CPU, given, max(1, PLOTTED_DRAWS // given.shape[1]), generator)
-        whole = is_whole(draws[0])
-        return plot_model(self._layout, observed, draws, check, self._history, whole, x is not None)
+        draws = self._draw(
+            CPU,
+            given,
+            max(1, PLOTTED_DRAWS // max(1, len(observed) // 5) // given.shape[1]),
+            generator,
+        )
+        return plot_model(self._layout, observed, draws, check, self._history, x is not None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, which `flatrank.load` reads. A failure leaves an earlier file intact."""
@@ -193,6 +214,13 @@ class Model(ABC):
 
     def __deepcopy__(self, _memo: object) -> Self:
         return self
+
+    def _need_numbers(self) -> None:
+        if self._layout.mixed:
+            raise TypeError(
+                "this model's columns hold labels, times or gaps, and this needs plain numbers; "
+                "use sample_frame, or logpdf"
+            )
 
     def _at_values(self, name: str, method: AtValues, v: ArrayLike, x: Any, paired: bool) -> Array:
         given = self._read_x(x)
@@ -230,13 +258,8 @@ class Model(ABC):
         return deliver(CPU, self._layout.arrange(columns if len(x) else columns[:, 0]), *given)[()]
 
     def _chunks(self, x: Floats, size: int) -> list[slice]:
-        step = max(1, 4 * CHUNK_VALUES // (size * self._layout.dimensions + self._row_values))
+        step = max(1, 4 * CHUNK_VALUES // (size * self._layout.dimensions + self._row_values + 1))
         return [slice(start, start + step) for start in range(0, x.shape[1], step)]
-
-    @property
-    def _width(self) -> int:
-        """The rows that `_read_x` gives."""
-        return 0
 
     @property
     def _law_values(self) -> int:
@@ -264,10 +287,6 @@ class Model(ABC):
     def _draw(self, backend: Backend, x: Floats, size: int, rng: np.random.Generator) -> Floats:
         """(d, rows, size)"""
 
-    @abstractmethod
-    def _views(self, observed: Floats, rng: np.random.Generator) -> Callable[[Floats], Floats]:
-        """From columns (d, n) to what `check` ranks: those, then some directions across them."""
-
     def _record(self) -> Record:
         return {"layout": asdict(self._layout), "history": self._history}
 
@@ -276,17 +295,45 @@ class Model(ABC):
     def _from_record(cls, record: Record, noise: Any) -> Model: ...
 
 
-def check_directions(dimensions: int, rng: np.random.Generator) -> Floats:
-    """(directions, dimensions)"""
-    return directions(draw_key(rng), dimensions, min(2 * dimensions, 8)).T
+class ChunkedModel(Model):
+    """Draws for x a part at a time."""
+
+    def _draw(self, backend: Backend, x: Floats, size: int, rng: np.random.Generator) -> Floats:
+        draws = np.empty((self._layout.dimensions, x.shape[1], size))
+        step = max(1, 4 * CHUNK_VALUES // len(draws))
+        for rows in self._chunks(x, size):
+            for start in range(0, size, step):
+                chunk = draws[:, rows, start : start + step]
+                chunk[:] = self._draw_chunk(backend, x[:, rows], chunk.shape[2], rng)
+        return draws
+
+    @abstractmethod
+    def _draw_chunk(
+        self, backend: Backend, x: Floats, size: int, rng: np.random.Generator
+    ) -> Floats:
+        """As `_draw`, for work that fits in memory."""
 
 
-def scaled_views(observed: Floats, rng: np.random.Generator) -> Callable[[Floats], Floats]:
-    if len(observed) == 1:
-        return lambda columns: columns
-    scales = [robust_scale(np, column[None]) for column in observed]
-    onto = check_directions(len(observed), rng) / scales
-    return lambda columns: np.vstack([columns, onto @ columns])
+class SciPyNames(Model):
+    """For models that may have no x."""
+
+    def ppf(self, q: ArrayLike) -> Array:
+        """`quantile`, as SciPy spells it."""
+        return self.quantile(q)
+
+    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Any:
+        """`sample`, as SciPy spells it: `size` may be a shape, or None for one draw."""
+        sizes = () if size is None else size if isinstance(size, tuple | list) else (size,)
+        shape = [whole_number("size", length, least=0) for length in sizes]
+        draws = self.sample(math.prod(shape), rng=random_state)
+        return draws.reshape((*shape, *draws.shape[1:]))[()]
+
+    def _need_one_column(self, method: str) -> None:
+        if self._layout.dimensions > 1:
+            raise ValueError(
+                f"{method} needs a model of one column, and this has {self._layout.dimensions}; "
+                "work from sample instead"
+            )
 
 
 def read_observed(model: Model, y: ArrayLike) -> Floats:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Floats
+from .._core import Floats, is_whole
 from .._data import Layout
 from .diagnostics import RankCheck
+from .table.parents import normal_scores
 
 try:
     from matplotlib import pyplot
@@ -19,6 +20,8 @@ except ImportError as error:
 
 DATA, MODEL, BAND, INK = "#9aa5b1", "#c2410c", "#2563eb", "#334155"
 SHOWN_POINTS = 2000
+SHOWN_COLUMNS = 8  # in pairs; of more, those whose ranks are least flat
+NAMED_LEVELS = 8
 
 
 def plot_model(
@@ -27,17 +30,29 @@ def plot_model(
     by_row: Floats,
     check: RankCheck,
     history: Floats,
-    whole: bool,
     conditional: bool,
 ) -> Figure:
     """observed is (d, n), and by_row (d, n, draws)."""
-    figure, ((fit, qq), (ranks, loss)) = pyplot.subplots(2, 2, figsize=(9, 6), layout="constrained")
+    in_pairs = layout.dimensions > 2 or (layout.mixed and layout.dimensions == 2)
+    figure = pyplot.figure(figsize=(17, 8.5) if in_pairs else (9, 6), layout="constrained")
+    summary: Any = figure
+    if in_pairs:
+        summary, pairs = figure.subfigures(1, 2, width_ratios=(4, 5))
+    (fit, qq), (ranks, loss) = summary.subplots(2, 2)
+    gaps = _place_of_gaps(observed)[:, None]
+    observed = np.where(np.isnan(observed), gaps, observed)
+    by_row = np.where(np.isnan(by_row), gaps[:, None], by_row)
     draws = by_row.reshape(len(by_row), -1)
-    if conditional:
+    if in_pairs:
+        _draw_correlations(fit, observed, draws)
+        _draw_pairs(pairs, layout, observed, draws, check, gaps[:, 0])
+    elif conditional:
         _draw_intervals(fit, observed[0], by_row[0])
         fit.set_ylabel(layout.label(0), parse_math=False)
     elif layout.dimensions == 1:
-        _draw_histograms(fit, observed[0], draws[0], whole)
+        _draw_histograms(fit, observed[0], draws[0])
+        fit.set(title="Fit against data", ylabel="density")
+        fit.legend(frameon=False)
         fit.set_xlabel(layout.label(0), parse_math=False)
     else:
         _draw_scatter(fit, observed, draws)
@@ -49,6 +64,80 @@ def plot_model(
     return figure
 
 
+def _place_of_gaps(observed: Floats) -> Floats:
+    """A little below each column's values."""
+    least, most = (np.nan_to_num(keep.reduce(observed, 1)) for keep in (np.fmin, np.fmax))
+    whole = [is_whole(np.nan_to_num(row)) for row in observed]
+    return np.where(whole, least - 1 - (most - least) // 8, least - (most - least) / 8)
+
+
+def _draw_correlations(axes: Axes, observed: Floats, draws: Floats) -> None:
+    def correlations(columns: Floats) -> Floats:
+        scores = normal_scores(columns[:, :: 1 + columns.shape[1] // 10_000])
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return np.asarray(np.corrcoef(scores)[np.triu_indices(len(scores), 1)])
+
+    axes.axline((0, 0), slope=1, color=DATA, zorder=0)
+    axes.plot(correlations(draws), correlations(observed), ".", color=MODEL, label="a pair")
+    axes.set(title="Fit of correlations", xlabel="model's", ylabel="data's")
+    axes.legend(frameon=False)
+
+
+def _draw_pairs(
+    figure: Any, layout: Layout, observed: Floats, draws: Floats, check: RankCheck, gaps: Floats
+) -> None:
+    """Each column's histograms, and below those each pair's scatter."""
+    shown = np.sort(np.argsort(-check.counts[: len(observed)].var(axis=1))[:SHOWN_COLUMNS])
+    rng, count = np.random.default_rng(0), min(observed.shape[1], SHOWN_POINTS // 4)
+    points = [own[:, rng.permutation(own.shape[1])[:count]] for own in (observed, draws)]
+    for column in shown:  # whole numbers are spread over their cells
+        if is_whole(observed[column]):
+            for own in points:
+                own[column] += rng.uniform(-0.3, 0.3, own.shape[1])
+    grid = figure.subplots(len(shown), len(shown), sharex="col")
+    for (row, place), axes in np.ndenumerate(grid):
+        across, up = shown[place], shown[row]
+        axes.tick_params(labelsize="x-small", labelleft=place == 0 < row, left=place == 0 < row)
+        if place > row:
+            axes.remove()
+        elif place == row:
+            _draw_histograms(axes, observed[across], draws[across])
+        else:
+            for own, colour, name in zip(points, (INK, MODEL), ("data", "model"), strict=True):
+                axes.plot(
+                    *own[[across, up]], ".", color=colour, markersize=2, alpha=0.5, label=name
+                )
+            _name_axis(axes, "y", layout, up, observed[up], gaps[up], place == 0)
+    for axes, column in zip(grid[-1], shown, strict=True):
+        _name_axis(axes, "x", layout, column, observed[column], gaps[column], True)
+    figure.legend(*grid[1, 0].get_legend_handles_labels(), loc="upper right", markerscale=6)
+
+
+def _name_axis(
+    axes: Any, side: str, layout: Layout, column: int, values: Floats, gap: float, named: bool
+) -> None:
+    axis, form, (low, high) = getattr(axes, f"{side}axis"), layout.form(column), _bulk_range(values)
+    names = {gap: "gap"} if (values == gap).any() else {}
+    if form.kind == "label":
+        low, high = values.min() - 0.6, values.max() + 0.6
+        names |= dict(enumerate(map(str, form.levels))) if len(form.levels) <= NAMED_LEVELS else {}
+    else:
+        low = min(low, gap - (high - gap) / 20) if names else low
+        ticks = axis.get_major_locator().tick_values(values[values != gap].min(initial=high), high)
+        ticks = [tick for tick in ticks[1:-1][:: 1 + len(ticks) // 6] if tick > gap]
+        names |= {tick: _tick_text(form, tick) for tick in ticks}
+    slant = {"rotation": 45, "ha": "right"} if side == "x" else {}
+    axis.set_ticks(list(names), [text[:12] for text in names.values()], parse_math=False, **slant)
+    axes.set(**{f"{side}lim": (low, high)})
+    axis.set_label_text(layout.label(column) if named else "", parse_math=False, fontsize="small")
+
+
+def _tick_text(form: Any, tick: float) -> str:
+    if form.kind == "time":
+        return str(np.datetime64(int(tick * form.tick // 86400), "D"))
+    return f"{tick * form.tick:g}" + " s" * (form.kind == "duration")
+
+
 def _bulk_range(values: Floats) -> tuple[float, float]:
     """The values' range, but for a heavy tail or outliers."""
     low, high = np.quantile(values, [0.05, 0.95])
@@ -57,18 +146,16 @@ def _bulk_range(values: Floats) -> tuple[float, float]:
     return low - 0.08 * reach, high + 0.08 * reach
 
 
-def _draw_histograms(axes: Axes, observed: Floats, draws: Floats, whole: bool) -> None:
+def _draw_histograms(axes: Axes, observed: Floats, draws: Floats) -> None:
     low, high = _bulk_range(observed)
     bins = int(np.clip(2 * np.sqrt(len(observed)), 10, 80))
     edges = np.linspace(low, high, bins + 1)
-    if whole and high - low < 1e6:
+    if is_whole(draws) and high - low < 1e6:
         step = np.ceil((high - low) / bins)
         edges = np.arange(np.floor(low) - 0.5, high + step, step)
     data, model = (np.histogram(v, edges)[0] / len(v) / np.diff(edges) for v in (observed, draws))
     axes.stairs(data, edges, fill=True, color=DATA, label="data")
     axes.stairs(model, edges, color=MODEL, linewidth=1.8, label="model")
-    axes.set(title="Fit against data", ylabel="density")
-    axes.legend(frameon=False)
 
 
 def _draw_intervals(axes: Axes, observed: Floats, draws: Floats) -> None:
@@ -104,6 +191,8 @@ def _draw_qq(axes: Axes, layout: Layout, observed: Floats, draws: Floats) -> Non
         legend = axes.legend(lines, ["name"] * len(lines), frameon=False, fontsize="small")
         for index, text in enumerate(legend.get_texts()):
             text.set(text=layout.label(index), parse_math=False)
+    elif layout.dimensions > 10:
+        axes.legend(lines[:1], ["a colour for each column"], frameon=False, fontsize="small")
 
 
 def draw_ranks(axes: Axes, check: RankCheck) -> None:
@@ -119,6 +208,8 @@ def draw_ranks(axes: Axes, check: RankCheck) -> None:
         ylabel="observations",
         ylim=(0, 1.25 * max(worst.max(), check.band[1])),
     )
+    if len(histograms) > 1 and check.names:
+        axes.set_ylabel(check.names[histograms.var(axis=1).argmax()], parse_math=False)
     axes.locator_params("x", integer=True)
     axes.legend(frameon=False, loc="upper right")
 

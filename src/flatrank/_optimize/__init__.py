@@ -3,17 +3,20 @@
 from .blas import single_threaded_blas
 from .loop import Hook, Schedule, Start, StoppingRule, train
 from .minimization import minimize
-from .monitor import Callback, Status, check_reporting, interruptible
+from .monitor import Callback, Monitor, Status, check_reporting, ending, interruptible, make_result
 
 __all__ = [
     "Callback",
     "Hook",
+    "Monitor",
     "Schedule",
     "Start",
     "Status",
     "StoppingRule",
     "check_reporting",
+    "ending",
     "interruptible",
+    "make_result",
     "minimize",
     "single_threaded_blas",
     "train",

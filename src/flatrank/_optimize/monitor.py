@@ -77,7 +77,9 @@ def interruptible(result: OptimizeResult) -> Iterator[None]:
 class Monitor:
     """Tells the user of each step. Reads the loss from a device only when someone will see it."""
 
-    def __init__(self, steps: int, callback: Callback | None, progress: bool | None) -> None:
+    def __init__(
+        self, steps: int, callback: Callback | None, progress: bool | None, unit: str = "step"
+    ) -> None:
         self._callback = callback
         self._bar: Any = None
         self._refreshed = 0.0
@@ -86,7 +88,7 @@ class Monitor:
         if progress:
             from tqdm import tqdm
 
-            self._bar = tqdm(total=steps, unit="step", leave=False)
+            self._bar = tqdm(total=steps, unit=unit, leave=False)
 
     def __enter__(self) -> Self:
         return self

@@ -5,7 +5,7 @@ from .._core import Record
 # Each kind is written in the oldest version that holds it, so that older releases can read it.
 VERSION_OF_KIND = {
     **dict.fromkeys(["unconditional", "conditional", "forecaster"], 1),
-    **dict.fromkeys(["generator", "column", "chain"], 2),
+    **dict.fromkeys(["generator", "column", "link", "table"], 2),
 }
 VERSION = max(VERSION_OF_KIND.values())
 

@@ -1,37 +1,52 @@
 """A column to the real line and back, features of x, and a series' units."""
 
 from .atoms import Values, survey_values, weighted_quantiles
-from .axis import Outcomes, candidate_axes, interval_of, place_outcomes
+from .axis import (
+    Axis,
+    Outcomes,
+    Scores,
+    candidate_axes,
+    column_of,
+    interval_of,
+    place_outcomes,
+    read_axis,
+)
 from .coding import Coding, fit_coding, level_codes, level_off
 from .column import Column, fit_plain_column, restrict
+from .curve import Curve
 from .encoding import (
     FARTHEST,
     Encoding,
+    affine_relations,
+    bulk_rows,
     fit_encoding,
     some_rows,
     whitening_of,
     without_outliers,
 )
 from .features import LINEAR_REACH, Expander, Features, fit_features
-from .relations import Relations, find_relations
 from .scaling import Scaling, fit_scaling, grows_in_proportion
 from .warp import Warp, mean_excess
 
 __all__ = [
     "FARTHEST",
     "LINEAR_REACH",
+    "Axis",
     "Coding",
     "Column",
+    "Curve",
     "Encoding",
     "Expander",
     "Features",
     "Outcomes",
-    "Relations",
     "Scaling",
+    "Scores",
     "Values",
     "Warp",
+    "affine_relations",
+    "bulk_rows",
     "candidate_axes",
-    "find_relations",
+    "column_of",
     "fit_coding",
     "fit_encoding",
     "fit_features",
@@ -43,6 +58,7 @@ __all__ = [
     "level_off",
     "mean_excess",
     "place_outcomes",
+    "read_axis",
     "restrict",
     "some_rows",
     "survey_values",

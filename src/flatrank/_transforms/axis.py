@@ -6,20 +6,54 @@ That one idea covers zeros, bounds, counts, classes and rare values.
 from __future__ import annotations
 
 import math
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._core import Floats, robust_scale
+from .._core import Floats, Record, robust_scale
 from .atoms import Values, weighted_quantiles
 from .column import Column
+from .curve import Curve
 from .warp import Warp
 
 SUMMARY = (np.arange(2000) + 0.5) / 2000
 SOFTNESS = (0.03, 0.4, 2.0, 100.0)  # in spreads: how far from a bound the axis is logarithmic
 KNEES = ((math.inf, 2.0), (math.inf, 0.7), (2.0, 2.0), (0.7, 0.7))  # where its tails turn so
 MARGIN = 0.3  # in spreads, from the outermost other value to an atom beyond it
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The axis on which a column is standard normal. `curve` leads from there to `column`'s."""
+
+    column: Column
+    curve: Curve
+
+    def decode(self, z: Floats) -> Floats:
+        return self.column.decode(self.curve.at(z))
+
+    def threshold(self, y: Floats) -> Floats:
+        return self.curve.inverse(self.column.threshold(y))
+
+    def slope(self, y: Floats) -> Floats:
+        return self.column.slope(y) / self.curve.slope(self.threshold(y))
+
+    @classmethod
+    def from_record(cls, record: Record) -> Scores:
+        return cls(Column.from_record(record["column"]), Curve.from_record(record["curve"]))
+
+
+Axis: TypeAlias = Column | Scores
+
+
+def column_of(axis: Axis) -> Column:
+    """Which knows the atoms, the bounds and the rounding."""
+    return axis.column if isinstance(axis, Scores) else axis
+
+
+def read_axis(record: Record) -> Axis:
+    return (Scores if "curve" in record else Column).from_record(record)
 
 
 class Outcomes(NamedTuple):
@@ -31,7 +65,7 @@ class Outcomes(NamedTuple):
 
 def candidate_axes(found: Values, bounds: tuple[float, float]) -> list[Column]:
     """From straight to logarithmic. y's skew may come from x alone, so the fit has to choose."""
-    is_atom, (lower, upper) = found.is_atom, bounds
+    is_atom = found.is_atom
     if not found.whole:  # a bound that is touched has mass, and no other has
         is_atom = is_atom | np.isin(found.values, bounds)
         is_atom |= np.count_nonzero(~is_atom) == 1
@@ -83,17 +117,21 @@ def _open_gaps(warp: Warp, found: Values, rest: Floats, bounds: tuple[float, flo
     return support.with_gaps(atoms, positions, widths, *closed)
 
 
-def interval_of(axis: Column, y: Floats) -> tuple[Floats, Floats]:
+def interval_of(axis: Axis, y: Floats) -> tuple[Floats, Floats]:
     """The stretch of the axis that decodes to y. Its ends are equal if y has no mass."""
     upper = axis.threshold(y)
-    if axis.rounded:
+    if column_of(axis).rounded:
         return np.where(y == np.floor(y), axis.threshold(y - 1), upper), upper
-    lower, at = upper.copy(), np.isin(y, axis.atoms)
+    lower, at = upper.copy(), np.isin(y, column_of(axis).atoms)
     lower[at] = axis.threshold(np.nextafter(y[at], -math.inf))
     return lower, upper
 
 
-def place_outcomes(axis: Column, y: Floats) -> Outcomes:
+def place_outcomes(axis: Axis, y: Floats) -> Outcomes:
+    if isinstance(axis, Scores):
+        *places, log_slopes = place_outcomes(axis.column, y)
+        lower, upper, middles = map(axis.curve.inverse, places)
+        return Outcomes(lower, upper, middles, log_slopes - np.log(axis.curve.slope(middles)))
     lower, upper = interval_of(axis, y)
     widths = np.zeros(len(y))
     if axis.atoms:

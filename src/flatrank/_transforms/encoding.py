@@ -134,18 +134,21 @@ def whitening_of(column: Column, t: Floats) -> Encoding:
 
 def affine_relations(y: Floats, rng: np.random.Generator) -> tuple[tuple[int, ...], Floats, Floats]:
     """Which columns are constant or, to rounding error, affine in the free ones before them."""
-    sample = some_rows(y, rng, 2000)
+    sample = some_rows(y, rng, max(2000, 2 * len(y)))
     centres = np.median(sample, axis=1)
     scales = np.array([robust_scale(np, column[None]) for column in sample])
     scaled = np.vstack([(sample - centres[:, None]) / scales[:, None], np.ones(sample.shape[1])])
     scaled /= np.abs(scaled).max(axis=0)  # so that no outlier dominates
     relations, offsets = np.zeros((len(y), len(y))), np.zeros(len(y))
+    # One factorisation clears nearly every column: it finds what those before it leave.
+    left = np.abs(np.linalg.qr(np.roll(scaled, 1, axis=0).T, "r").diagonal())[1:]
+    suspects = np.flatnonzero(left < 1e-5 * np.sqrt(sample.shape[1]))
     free: list[int] = []
     for index, column in enumerate(y):
         if column.min() == column.max():
             offsets[index] = column[0]
             continue
-        if free and sample.shape[1] > len(free) + 3:
+        if free and index in suspects and sample.shape[1] > len(free) + 3:
             solution = np.linalg.lstsq(scaled[[*free, -1]].T, scaled[index])[0]
             if np.abs(solution @ scaled[[*free, -1]] - scaled[index]).max() < 1e-5:
                 slopes = solution[:-1] * scales[index] / scales[free]

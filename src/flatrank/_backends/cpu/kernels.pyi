@@ -167,7 +167,7 @@ class Kernels(Protocol):
         levels: _Array,
         x: _Array,
         targets: _Array,
-        has_intervals: bool,
+        outcome: int,
         masks: _Array,
         state: _Array,
         batches: _Array,

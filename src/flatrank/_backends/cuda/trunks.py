@@ -9,7 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._core import Array
-from ..trunk import BATCH, HEAD, LEVEL_WEIGHTS, LEVELS, LOGITS, Trunk, TrunkData, TrunkSettings
+from ..trunk import (
+    BATCH,
+    HEAD,
+    LEVEL_WEIGHTS,
+    LEVELS,
+    LOGITS,
+    Outcome,
+    Trunk,
+    TrunkData,
+    TrunkSettings,
+)
 from .launch import Device, Program
 
 CHUNK_VALUES = 2**26
@@ -89,8 +99,11 @@ def train(
     for index, (rate, share) in enumerate(pace.tolist()):
         batch, step = by_step[index], first_step + index
         run.forward(data.x, batch, saved, data.masks, step)
-        scored = run.values[3], run.knots, data.targets, batch
-        run.launch("score", slots, *scored, *shape, levels, saved[3], losses[index])
+        scored, results = (data.targets, batch, *shape), (saved[3], losses[index])
+        if data.outcome == Outcome.CLASSES:
+            run.launch("classes", slots, run.values[3], *scored, *results)
+        else:
+            run.launch("score", slots, run.values[3], run.knots, *scored, levels, *results)
         for layer in (2, 1, 0):
             n_in, n_out, at, bias_at = run.layers[layer]
             inputs, sizes = run.values[layer] if layer else saved[0], (*shape, n_in, n_out)

@@ -40,10 +40,7 @@ def fit_one_column(arguments: FitArguments) -> tuple[ColumnModel, OptimizeResult
         column = Column(Warp(), -math.inf, math.inf, found.whole, found.rounded)
         rest = ndtri((np.arange(100) + 0.5) / 100)
     else:
-        support = Column(
-            Warp(), *_room_of_rest(found, arguments.bounds[0]), found.whole, found.rounded
-        )
-        column, rest = fit_plain_column(_sample_of(found), support, arguments.rng, hard_edges=True)
+        column, rest = fit_rest(found, arguments.bounds[0], arguments.rng)
     t = column.warp.forward(rest).clip(-FARTHEST, FARTHEST)[None]
     encoding = whitening_of(column, t)
     sampler, tails, result = train_generator(arguments, encoding, t)
@@ -54,10 +51,16 @@ def fit_one_column(arguments: FitArguments) -> tuple[ColumnModel, OptimizeResult
     return ColumnModel(arguments.layout, *parts), result
 
 
-def _room_of_rest(found: Values, bounds: tuple[float, float]) -> tuple[float, float]:
-    """A least or greatest value that is an atom, such as a timeout, is a bound for the others."""
-    lower, upper = np.where(found.is_atom[[0, -1]], found.values[[0, -1]], bounds)
-    return float(lower), float(upper)
+def fit_rest(
+    found: Values, bounds: tuple[float, float], rng: np.random.Generator
+) -> tuple[Column, Floats]:
+    """A warp for the values that are no atoms, and an ascending sample of them.
+
+    A least or greatest value that is an atom, such as a timeout, is a bound for the others.
+    """
+    lower, upper = np.where(found.is_atom[[0, -1]], found.values[[0, -1]], bounds).tolist()
+    support = Column(Warp(), lower, upper, found.whole, found.rounded)
+    return fit_plain_column(_sample_of(found), support, rng, hard_edges=True)
 
 
 def _sample_of(found: Values) -> Floats:

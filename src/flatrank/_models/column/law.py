@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from ..._core import Floats
-from ..._transforms import Column, interval_of
-from ..law import NUDGE, Curve, log_logistic_density, log_mass, quadrature
+from ..._transforms import Column, Curve, interval_of
+from ..law import NUDGE, log_logistic_density, log_mass, quadrature
 from ..unconditional.marginal import Tail
 
 TAIL_STEPS = np.append(np.linspace(0, 3, 61)[1:], 40)  # in logits, past where a tail begins

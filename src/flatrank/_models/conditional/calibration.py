@@ -8,8 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..._core import Floats
-from ..._transforms import Column, interval_of, weighted_quantiles
-from ..law import Curve
+from ..._transforms import Axis, Column, Curve, column_of, interval_of, weighted_quantiles
 from .laws import UNCHANGED, Laws
 
 ANCHORS = np.array([0, 1.1, 2.9, 4.6, 6.9])  # the logits of 0.5, 0.75, 0.95, 0.99 and 0.999
@@ -20,7 +19,7 @@ TRUSTED_RANGES = 2.0  # of the data, past them, over which the axis is followed
 
 
 def calibrate(
-    knots: Floats, axis: Column, y: Floats, weights: Floats, rng: np.random.Generator
+    knots: Floats, axis: Axis, y: Floats, weights: Floats, rng: np.random.Generator
 ) -> tuple[Curve, Curve]:
     """The `Laws`' two curves, from the knots and the outcomes of held-out rows."""
     from scipy.special import expit
@@ -30,7 +29,7 @@ def calibrate(
     share = rng.uniform(1e-9, 1, len(low))  # of the way through an interval
     below, above = (share * expit(s * high) + (1 - share) * expit(s * low) for s in (1, -1))
     ranks = _flatten_ranks(np.log(below.clip(1e-100)) - np.log(above.clip(1e-100)), weights)
-    return ranks, _match_atoms(replace(laws, ranks=ranks), upper, weights, rng)
+    return ranks, _match_atoms(replace(laws, ranks=ranks), lower, upper, weights, rng)
 
 
 def straighten_beyond(edges: Curve, axis: Column, least: float, greatest: float) -> Curve:
@@ -48,13 +47,16 @@ def straighten_beyond(edges: Curve, axis: Column, least: float, greatest: float)
     return edges
 
 
-def _match_atoms(laws: Laws, upper: Floats, weights: Floats, rng: np.random.Generator) -> Curve:
+def _match_atoms(
+    laws: Laws, lower: Floats, upper: Floats, weights: Floats, rng: np.random.Generator
+) -> Curve:
     """Moves the atoms' edges to where the rows' mean cdf is the data's. Knots are too coarse."""
     from scipy.special import logit
 
-    axis, bounds = laws.axis, np.array([np.ceil(laws.axis.lower), np.floor(laws.axis.upper)])
+    axis, column = laws.axis, column_of(laws.axis)
+    bounds = np.array([np.ceil(column.lower), np.floor(column.upper)])
     # A whole number at a bound takes all of the tail beyond it.
-    atoms = np.append(axis.atoms, bounds[np.isfinite(bounds) & axis.rounded])
+    atoms = np.append(column.atoms, bounds[np.isfinite(bounds) & column.rounded])
     if not len(atoms):
         return UNCHANGED
     order, points = upper.argsort(), min(1000, POOLED_POINTS // len(upper))
@@ -63,7 +65,11 @@ def _match_atoms(laws: Laws, upper: Floats, weights: Floats, rng: np.random.Gene
         ordered, weights[order], PINNED[PINNED * PINNED[::-1] * len(upper) > 10]
     )
     edges = np.unique(np.concatenate([*interval_of(axis, atoms), pins]))
-    levels, firsts = np.unique(passed[np.searchsorted(ordered, edges, "right")], return_index=True)
+    # An interval lies below its upper end. Of points that tie, as rounded ones do, half lie below.
+    before, through = (np.searchsorted(ordered, edges, side) for side in ("left", "right"))
+    ties = np.append(0, (weights * (lower == upper))[order].cumsum()) / weights.sum()
+    levels = passed[through] - (ties[through] - ties[before]) / 2
+    levels, firsts = np.unique(levels, return_index=True)
     inside = (levels > 0) & (levels < 1 - 1e-12) & np.isfinite(edges[firsts])
     if not inside.any():
         return UNCHANGED

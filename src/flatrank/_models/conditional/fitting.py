@@ -2,39 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..._backends import LEVEL_WEIGHTS, LEVELS, LOGITS, Backend, Trunk
+from ..._backends import LEVEL_WEIGHTS, LEVELS, LOGITS, Outcome, Trunk
 from ..._core import Array, Floats
-from ..._optimize import Callback, Schedule, Status
+from ..._optimize import Status
 from ..._transforms import Column, Values, candidate_axes, place_outcomes, weighted_quantiles
-from ..law import Curve
 from .calibration import calibrate, straighten_beyond
 from .laws import UNCHANGED, Laws
 from .link import Link
-from .members import Fold, Members, Score, first_theta
+from .members import Effort, Members, Score, default_steps, first_theta, split_folds
 from .rows import Rows, tamed
-from .start import lay_groundwork
+from .start import Groundwork, lay_groundwork
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
 
-LEARNING_RATE = 0.009
-HELD_OUT_ROWS = 2048  # for each member, at most
 FARTHEST = 1e4  # a residual's, in spreads
-
-
-@dataclass(frozen=True, kw_only=True)
-class Effort:
-    backend: Backend
-    rng: np.random.Generator
-    steps: int | None
-    learning_rate: float | None
-    callback: Callback | None
-    progress: bool | None
 
 
 def fit_link(
@@ -44,90 +30,104 @@ def fit_link(
     way. So trunks are trained with one and without, and held-out rows choose between the arms.
     """
     axes = candidate_axes(found, bounds)
-    axis, coding, line, encoded, predicted = lay_groundwork(
-        rows, axes, earlier.coding if earlier else None, effort.rng
-    )
-    fit = _Fit(rows, axis, Trunk(coding.tables), encoded, effort)
-    with_line = earlier is None or earlier.line is not None
-    arm = fit.train_arm(predicted if with_line else None, earlier.thetas if earlier else None)
-    result = arm.result
+    ground = lay_groundwork(rows, axes, earlier.coding if earlier else None, effort.rng)
+    fit, steps = _Fit(rows, ground, effort), default_steps(len(rows.y))
+    # With many rows a line helps only if it leaves little to learn, so its arm gets few steps.
+    arm = fit.begin(with_line=earlier is None or earlier.line is not None)
+    share = np.clip(2500 / len(rows.y), 0.2, 1) if arm.with_line else 1
+    arm, result = fit.train(arm, share * steps, earlier.thetas if earlier else None)
     if earlier is None and result.nit and result.status == Status.FINISHED:
-        plain = fit.train_arm(None, None)
-        with_line, result = fit.line_wins(arm, plain), plain.result
-        arm = arm if with_line else plain
-    result["history"] = arm.result.history
-    kept, curves = line if with_line else None, fit.calibrate(arm.knots)
-    return Link(axis, coding, kept, arm.centre, arm.spread, arm.thetas, *curves), result
+        history = result.history
+        plain, result = fit.train(fit.begin(with_line=False), steps)
+        if fit.line_wins(arm, plain):
+            result["history"] = history
+        else:
+            arm = plain
+    return fit.finish(arm), result
+
+
+def fit_link_on_line(rows: Rows, ground: Groundwork, effort: Effort) -> tuple[Link, OptimizeResult]:
+    """For one of many links: trunks learn what the line leaves, and stay only if they beat it."""
+    fit = _Fit(rows, ground, effort)
+    line = fit.begin(with_line=True)
+    arm, result = fit.train(line, default_steps(len(rows.y)))
+    return fit.finish(arm if fit.beats(arm.knots, line.knots) else line), result
 
 
 class _Arm(NamedTuple):
+    with_line: bool
     centre: float
     spread: float
+    shape: Floats
     thetas: Array
     first_knots: Floats
     knots: Floats
-    result: OptimizeResult
 
 
 class _Fit:
     """Knots here are those of the held-out rows, each from the member that did not see it."""
 
-    def __init__(self, rows: Rows, axis: Column, trunk: Trunk, x: Array, effort: Effort) -> None:
-        self._rows, self._axis, self._trunk, self._effort = rows, axis, trunk, effort
-        self._x, self._outcomes = effort.backend.asarray(x, "float32"), place_outcomes(axis, rows.y)
-        self._folds = [
-            Fold(
-                np.flatnonzero(~held), effort.rng.permutation(np.flatnonzero(held))[:HELD_OUT_ROWS]
-            )
-            for held in (rows.folds == fold for fold in np.unique(rows.folds))
-        ]
+    def __init__(self, rows: Rows, ground: Groundwork, effort: Effort) -> None:
+        self._rows, self._ground, self._effort = rows, ground, effort
+        self._axis, self._trunk = ground.axis, Trunk(ground.coding.tables)
+        self._x = effort.backend.asarray(ground.encoded, "float32")
+        self._outcomes = place_outcomes(ground.axis, rows.y)
+        self._folds = split_folds(rows.folds, effort.rng)
         self._held = np.concatenate([fold.held_out for fold in self._folds])
-        self._weights, self._middles = rows.weights[self._held], self._outcomes.middles[self._held]
-        self._middles = tamed(self._middles)
+        self._weights = rows.weights[self._held]
+        self._middles = tamed(self._outcomes.middles[self._held])
         codes = np.unique(rows.y[self._held], return_inverse=True)[1]
         self._is_coarse = np.bincount(codes).max() > max(len(codes) / 3, 1)
 
-    def train_arm(self, line: Floats | None, thetas: Array | None) -> _Arm:
-        effort, n = self._effort, len(self._rows.y)
-        offsets = np.zeros(n) if line is None else line
+    def begin(self, *, with_line: bool) -> _Arm:
+        """With no trunks: all rows share the law of the residuals."""
+        offsets = with_line * self._ground.predicted
         centre, spread, shape = self._summarise(offsets)
-        ends = ((np.array(self._outcomes[:2]) - offsets - centre) / spread).clip(
-            -FARTHEST, FARTHEST
-        )
+        knots = offsets[self._held] + centre + spread * shape[:, None]
+        none = np.empty((0, self._trunk.size), np.float32)
+        return _Arm(with_line, centre, spread, shape, none, knots, knots)
+
+    def train(
+        self, arm: _Arm, steps: float, thetas: Array | None = None
+    ) -> tuple[_Arm, OptimizeResult]:
+        effort, offsets = self._effort, arm.with_line * self._ground.predicted + arm.centre
+        ends = ((np.array(self._outcomes[:2]) - offsets) / arm.spread).clip(-FARTHEST, FARTHEST)
         if thetas is None:
-            thetas = np.array([first_theta(self._trunk, shape, effort.rng) for _ in self._folds])
-        base = offsets[self._held] + centre
+            thetas = np.array(
+                [first_theta(self._trunk, arm.shape, effort.rng) for _ in self._folds]
+            )
+        base = offsets[self._held]
         members = Members(
-            effort.backend,
+            effort,
             self._trunk,
             self._x,
             np.column_stack([*ends, self._rows.weights]),
+            Outcome.INTERVALS if (ends[0] < ends[1]).any() else Outcome.POINTS,
             self._folds,
             thetas[np.arange(len(self._folds)) % len(thetas)],
-            lambda knots: self._score(base + spread * knots),
-            effort.rng,
+            lambda knots: self._score(base + arm.spread * knots),
         )
-        steps = _default_steps(n, line is not None) if effort.steps is None else effort.steps
-        rate = effort.learning_rate or LEARNING_RATE
-        schedule = Schedule(
-            steps=steps, learning_rate=rate, warm_up=20, cool_down=steps / 2, beta2=0.99
-        )
-        result = members.train(schedule, effort.callback, effort.progress)
-        first, best = (base + spread * own for own in (members.first_knots, members.best_knots))
-        return _Arm(centre, spread, effort.backend.to_host(members.best), first, best, result)
+        result = members.train(steps)
+        first, best = (base + arm.spread * own for own in (members.first_knots, members.best_knots))
+        thetas = effort.backend.to_host(members.best)
+        return arm._replace(thetas=thetas, first_knots=first, knots=best), result
+
+    def beats(self, knots: Floats, simpler: Floats) -> bool:
+        """By more than a standard error: the simpler model wins a tie."""
+        gains = self._losses(simpler)[0] - self._losses(knots)[0]
+        return bool(gains.mean() > gains.std() / np.sqrt(len(gains)))
 
     def line_wins(self, on_line: _Arm, plain: _Arm) -> bool:
-        """Also if, all alone, it is within a standard error: the simpler model wins a tie."""
-        alone, helped, rival = (
-            self._losses(knots)[0] for knots in (on_line.first_knots, on_line.knots, plain.knots)
-        )
-        error = (alone - rival).std() / np.sqrt(len(rival))
-        return bool(min(helped.mean(), alone.mean() - error) <= rival.mean())
+        helped, rival = (self._score(arm.knots).decisive for arm in (on_line, plain))
+        return helped <= rival or not self.beats(plain.knots, on_line.first_knots)
 
-    def calibrate(self, knots: Floats) -> tuple[Curve, Curve]:
-        y = self._rows.y
-        ranks, edges = calibrate(knots, self._axis, y[self._held], self._weights, self._effort.rng)
-        return ranks, straighten_beyond(edges, self._axis, y.min(), y.max())
+    def finish(self, arm: _Arm) -> Link:
+        y, (axis, coding, line, *_) = self._rows.y, self._ground
+        ranks, edges = calibrate(arm.knots, axis, y[self._held], self._weights, self._effort.rng)
+        if isinstance(axis, Column):
+            edges = straighten_beyond(edges, axis, y.min(), y.max())
+        kept = line if arm.with_line else None
+        return Link(axis, coding, kept, arm.centre, arm.spread, arm.shape, arm.thetas, ranks, edges)
 
     def _losses(self, knots: Floats) -> tuple[Floats, Floats]:
         """Each row's decisive loss and its pinball loss.
@@ -161,9 +161,3 @@ class _Fit:
         gaps = (between * np.diff(knots) / spread + 10 * np.diff(LOGITS) / 1.6) / (between + 10)
         shape = np.append(0, gaps.cumsum())
         return float(knots[middle]), float(spread), shape - shape[middle]
-
-
-def _default_steps(n: int, on_line: bool) -> int:
-    """With many rows a line helps only if it leaves little to learn, so its arm gets few steps."""
-    steps = 2500 * float(np.clip((n / 10_000) ** 0.6, 1, 16))
-    return int(steps * (np.clip(2500 / n, 0.2, 1) if on_line else 1))

@@ -10,8 +10,8 @@ import numpy as np
 
 from ..._backends import LOGITS
 from ..._core import Floats
-from ..._transforms import Column, interval_of
-from ..law import NUDGE, QUADRATURE, Curve, log_logistic_density, log_mass
+from ..._transforms import Axis, Curve, column_of, interval_of
+from ..law import NUDGE, QUADRATURE, log_logistic_density, log_mass
 
 FEW_ATOMS = 64  # with more, each is small, and plain quadrature will do
 UNCHANGED = Curve(np.array([0.0, 1]), np.array([0.0, 1]))
@@ -25,7 +25,7 @@ class Laws:
     """
 
     knots: Floats  # (len(LOGITS), rows)
-    axis: Column
+    axis: Axis
     ranks: Curve
     edges: Curve
 
@@ -42,7 +42,7 @@ class Laws:
         lower, upper = (end.reshape(y.shape) for end in interval_of(self.axis, y.ravel()))
         logits, slopes = self.logits_at(upper)
         found = log_mass(self.logits_at(lower)[0], logits)
-        if self.axis.rounded:
+        if column_of(self.axis).rounded:
             return found
         with np.errstate(divide="ignore", invalid="ignore"):
             slopes *= self.axis.slope(y.ravel()).reshape(y.shape)
@@ -55,8 +55,8 @@ class Laws:
         from scipy.special import logit
 
         logits, masses = QUADRATURE[0][None], QUADRATURE[1][None]
-        if 0 < len(self.axis.atoms) <= FEW_ATOMS:
-            atoms = np.array([self.axis.atoms])
+        if 0 < len(column_of(self.axis).atoms) <= FEW_ATOMS:
+            atoms = np.array([column_of(self.axis).atoms])
             ends = self.cdf(np.hstack([np.nextafter(atoms, -math.inf), atoms]))
             even = np.broadcast_to(np.append(0, masses.cumsum()), (len(ends), masses.size + 1))
             edges = np.sort(np.hstack([even, ends]))

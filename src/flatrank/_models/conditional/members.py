@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._backends import BATCH, MASK_STARTS, Backend, Trunk, TrunkData, TrunkSettings
+from ..._backends import BATCH, MASK_STARTS, Backend, Outcome, Trunk, TrunkData, TrunkSettings
 from ..._core import Array, Floats, draw_key
 from ..._engine import Steps, derive_key
 from ..._optimize import Callback, Schedule, Start, StoppingRule, interruptible, train
@@ -21,10 +22,24 @@ if TYPE_CHECKING:
 DROPOUT = 0.1
 GATE_PENALTY = 0.01  # enough to find 3 columns among 200
 MANY_COLUMNS = 80  # with fewer, fewer can be idle, and the penalty is less in proportion
+LEARNING_RATE = 0.009
 WEIGHT_DECAY = 0.1
+HELD_OUT_ROWS = 2048  # for each member, at most
 AVERAGED_STEPS = 150
 CHECK_EVERY, CHECK_GROWTH = 25, 1.15  # checks thin out as a run goes on
 PATIENCE = 500  # steps, plus half of those to the best check; gates take some 300 to close
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effort:
+    backend: Backend
+    rng: np.random.Generator
+    steps: int | None
+    learning_rate: float | None
+    callback: Callback | None
+    progress: bool | None
+    patience: int = PATIENCE
+    dropout: float = DROPOUT
 
 
 class Fold(NamedTuple):
@@ -35,6 +50,17 @@ class Fold(NamedTuple):
 class Score(NamedTuple):
     decisive: float  # lower is better
     pinball: float
+
+
+def split_folds(folds: NDArray[np.intp], rng: np.random.Generator) -> list[Fold]:
+    return [
+        Fold(np.flatnonzero(~held), rng.permutation(np.flatnonzero(held))[:HELD_OUT_ROWS])
+        for held in (folds == fold for fold in np.unique(folds))
+    ]
+
+
+def default_steps(n: int) -> float:
+    return 2500 * float(np.clip((n / 10_000) ** 0.6, 1, 16))
 
 
 def first_theta(trunk: Trunk, knots: Floats, rng: np.random.Generator) -> Floats:
@@ -63,18 +89,18 @@ class Members:
 
     def __init__(
         self,
-        backend: Backend,
+        effort: Effort,
         trunk: Trunk,
         x: Array,
         targets: Floats,
+        outcome: Outcome,
         folds: list[Fold],
         thetas: Floats,
         score: Callable[[Floats], Score],  # of the knots of all the folds' held-out rows
-        rng: np.random.Generator,
     ) -> None:
+        backend, rng, self._effort = effort.backend, effort.rng, effort
         self._backend, self._trunk, self._folds, self._score = backend, trunk, folds, score
-        has_intervals = bool((targets[:, 0] < targets[:, 1]).any())
-        self._data = TrunkData(x, backend.asarray(targets, "float32"), has_intervals, None)
+        self._data = TrunkData(x, backend.asarray(targets, "float32"), outcome, None)
         self._held_out = [x[backend.asarray(fold.held_out, "int64")] for fold in folds]
         zeros = np.zeros_like(thetas)
         self._state = backend.asarray(np.stack([thetas, zeros, zeros, thetas], 1), "float32")
@@ -86,9 +112,14 @@ class Members:
         self.reached = self._checked = self._best_step = 0
         self._restrain(1)
 
-    def train(
-        self, schedule: Schedule, callback: Callback | None, progress: bool | None
-    ) -> OptimizeResult:
+    def train(self, steps: float) -> OptimizeResult:
+        """For at most so many steps, unless the user has said how many."""
+        effort = self._effort
+        steps = int(steps) if effort.steps is None else effort.steps
+        rate = effort.learning_rate or LEARNING_RATE
+        schedule = Schedule(
+            steps=steps, learning_rate=rate, warm_up=20, cool_down=steps / 2, beta2=0.99
+        )
         result = train(
             self._backend,
             "float32",
@@ -96,8 +127,8 @@ class Members:
             Start(self._backend.to_host(self.best).astype(float).ravel()),
             schedule,
             stop=StoppingRule(CHECK_EVERY, self._steps_left),
-            callback=callback,
-            progress=progress,
+            callback=effort.callback,
+            progress=effort.progress,
         )
         with interruptible(result):
             self._check(result.nit)
@@ -143,7 +174,7 @@ class Members:
     def _steps_left(self, step: int, left: int, _theta: Any) -> int:
         if step > CHECK_GROWTH * self._checked:
             self._check(step)
-        return 0 if step > 1.5 * self._best_step + PATIENCE else left
+        return 0 if step > 1.5 * self._best_step + self._effort.patience else left
 
     def _check(self, step: int) -> None:
         averages = self._backend.asarray(self._state[:, 3], "float32", copy=True)
@@ -157,7 +188,8 @@ class Members:
             self._best_score, self._best_step = score, step
 
     def _restrain(self, strength: float) -> None:
-        masks = (self._chances >= strength * DROPOUT) / (1 - strength * DROPOUT)
+        dropout = strength * self._effort.dropout
+        masks = (self._chances >= dropout) / (1 - dropout)
         self._data = self._data._replace(masks=self._backend.asarray(masks, "float32"))
         self._penalty = strength * GATE_PENALTY * min(1, len(self._trunk.tables) / MANY_COLUMNS)
 

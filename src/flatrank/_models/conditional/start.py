@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._core import Floats
-from ..._transforms import LINEAR_REACH, Coding, Column, fit_coding, place_outcomes, some_rows
+from ..._transforms import LINEAR_REACH, Axis, Coding, fit_coding, place_outcomes, some_rows
 from .effects import fit_effects
 from .line import Line, fit_lines
 from .rows import Rows, tamed
@@ -20,15 +21,16 @@ CHUNK_VALUES = 2**20
 
 
 class Groundwork(NamedTuple):
-    axis: Column
+    axis: Axis
     coding: Coding
     line: Line
     encoded: NDArray[np.float32]  # the trunks' x
     predicted: Floats  # by the line, for each row as if it were held out
+    cost: float  # the line's negative log-likelihood for a row, up to a constant
 
 
 def lay_groundwork(
-    rows: Rows, axes: list[Column], coding: Coding | None, rng: np.random.Generator
+    rows: Rows, axes: Sequence[Axis], coding: Coding | None, rng: np.random.Generator
 ) -> Groundwork:
     """Of the axes, it takes the one on which a line is likeliest."""
     (columns, n), x = rows.x.shape, rows.x
@@ -65,4 +67,4 @@ def lay_groundwork(
         scaled, encoded[chunk] = encode(chunk)
         predicted[chunk] = line(coding, scaled, encoded[chunk])
     predicted[some] = fits[best].held_out
-    return Groundwork(axes[best], coding, line, encoded, predicted)
+    return Groundwork(axes[best], coding, line, encoded, predicted, costs[best])

@@ -29,6 +29,7 @@ from ..._storage import pickled_record, register_kind, save_record
 from ..._transforms import Scaling, fit_scaling, restrict
 from ..conditional.model import ConditionalModel
 from ..model import Model, read_level, refuse_overflow
+from ..table.model import TableModel
 from .autoregression import Autoregression
 from .results import Backtest, Forecast, fair_crps
 
@@ -265,7 +266,8 @@ class Forecaster:
     @classmethod
     def _from_record(cls, record: Record, noise: None) -> Forecaster:
         layout, line = Layout.from_record(record["layout"]), record["linear"]
-        model, d = ConditionalModel._from_record(record["model"], noise), layout.dimensions
+        kind = TableModel if record["model"]["kind"] == "table" else ConditionalModel
+        model, d = kind._from_record(record["model"], noise), layout.dimensions
         inputs = None if record["inputs"] is None else Inputs.from_record(record["inputs"])
         known, lags = inputs.width if inputs else 0, whole_number("lags", line["weights"].shape[-1])
 
@@ -289,9 +291,7 @@ class Forecaster:
             tuple(whole_number("a season", season) for season in line["seasons"]),
         )
         width = len(linear.describe(np.zeros((d, lags, 1)), np.zeros((d, 1)), np.zeros((known, 1))))
-        require(
-            len(bounds) == len(floors) == d == model._layout.dimensions and width == model._width
-        )
+        require(len(bounds) == len(floors) == d == model._layout.dimensions)
         require(all(low < high for low, high in bounds) and isinstance(record["step"], str | None))
         return cls(
             layout,

@@ -15,7 +15,7 @@ from ..._data import Inputs, Layout
 from ..._engine import net_record, read_net
 from ..._storage import register_kind
 from ..._transforms import Encoding, Expander, Features
-from ..encoded import encoded_views, read_common
+from ..encoded import read_common
 from ..grid import MEAN_POINTS, GridModel
 from ..model import read_given_x, refuse_overflow
 from .ensemble import Ensemble
@@ -73,9 +73,6 @@ class EnsembleModel(GridModel):
         latent = line[:, :, None] + self._spreads[:, None, None] * residuals
         y = self._encoding.decode(self._encoding.unwhiten(latent.reshape(len(latent), -1)))
         return y.reshape(len(y), *latent.shape[1:])
-
-    def _views(self, observed: Floats, rng: np.random.Generator) -> Callable[[Floats], Floats]:
-        return encoded_views(self._encoding, rng)
 
     def _record(self) -> Record:
         return {

@@ -26,7 +26,7 @@ def clustered_start(points: Floats, rng: np.random.Generator) -> tuple[MLP, Floa
     from scipy.special import ndtri
 
     dimensions = points.shape[1]
-    shares, centres, covariance = _find_clusters(points, rng)
+    shares, centres, covariance = find_blobs(points, rng)
     steps = len(shares) - 1
     width = 8 * math.ceil((steps + dimensions + max(FREE_UNITS, 2 * dimensions)) / 8)
     net = MLP([1 + dimensions, width, width, dimensions], dtype="float32")
@@ -51,7 +51,7 @@ def clustered_start(points: Floats, rng: np.random.Generator) -> tuple[MLP, Floa
     return net, theta
 
 
-def _find_clusters(points: Floats, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
+def find_blobs(points: Floats, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
     """Shares, centres and the common covariance, at the best cut of Ward's tree.
 
     Best is by the likelihood with each point in its own cluster alone, less BIC's penalty.

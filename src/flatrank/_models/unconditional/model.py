@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
@@ -20,19 +19,19 @@ from ..._core import (
     checked_array,
     draw_key,
     require,
-    whole_number,
 )
 from ..._data import Layout
 from ..._engine import MLP, net_record, read_net
 from ..._storage import register_kind
 from ..._transforms import Encoding
-from ..encoded import encoded_views, read_common
+from ..encoded import read_common
 from ..grid import GridLaws
 from ..law import RowLaws
 from ..model import (
     CHUNK_VALUES,
     AtValues,
     Model,
+    SciPyNames,
     read_levels,
     read_no_x,
     read_values,
@@ -45,7 +44,7 @@ GRID_POINTS = 2**16
 REDRAWS = 30
 
 
-class UnconditionalModel(Model):
+class UnconditionalModel(SciPyNames):
     """`quantile`, `interval`, `cdf` and `pdf` need a single column. They describe the very
     distribution that `sample` draws from, to within about 2e-5 in probability.
     """
@@ -89,17 +88,6 @@ class UnconditionalModel(Model):
         found = method(self._laws(read_no_x(x))[0], values.reshape(1, -1))
         return deliver(CPU, found.reshape(values.shape), v)[()]
 
-    def ppf(self, q: ArrayLike) -> Array:
-        """`quantile`, as SciPy spells it."""
-        return self.quantile(q)
-
-    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Any:
-        """`sample`, as SciPy spells it: `size` may be a shape, or None for one draw."""
-        sizes = () if size is None else size if isinstance(size, tuple | list) else (size,)
-        shape = [whole_number("size", length, least=0) for length in sizes]
-        draws = self.sample(math.prod(shape), rng=random_state)
-        return draws.reshape((*shape, *draws.shape[1:]))[()]
-
     def _read_x(self, x: Any) -> Floats:
         return read_no_x(x)
 
@@ -141,16 +129,6 @@ class UnconditionalModel(Model):
         size = min(GRID_POINTS, 64 * CHUNK_VALUES // self._layout.dimensions)
         draws = np.sort(self._draw(CPU, x, size, np.random.default_rng(0)))
         return [GridLaws(own, lambda low, *_: low) for own in draws]
-
-    def _need_one_column(self, method: str) -> None:
-        if self._layout.dimensions > 1:
-            raise ValueError(
-                f"{method} needs a model of one column, and this has {self._layout.dimensions}; "
-                "work from sample instead"
-            )
-
-    def _views(self, observed: Floats, rng: np.random.Generator) -> Callable[[Floats], Floats]:
-        return encoded_views(self._encoding, rng)
 
     def _record(self) -> Record:
         return {

@@ -115,6 +115,22 @@ KERNEL trunk_score(const real* outputs, real* all_knots, const real* targets, co
     }
 }
 
+// As trunk_score. Class j's chance is its gap's share of all the gaps.
+KERNEL trunk_classes(const real* outputs, const real* targets, const i64* batch, i64 members,
+                     i64 rows, real* d_outputs, double* losses) {
+    EACH(slot, members * rows) {
+        const real *own = outputs + slot * HEAD, *target = targets + 3 * batch[slot];
+        const real weight = target[2] / rows;
+        const int chosen = (int)target[0];
+        real *d = d_outputs + slot * HEAD, total = 0;
+        for (int j = 0; j < KNOTS - 1; j++) total += gap_of(own, j);
+        for (int j = 0; j < KNOTS - 1; j++)
+            d[2 + j] = weight * (gap_of(own, j) / total - (j == chosen));
+        d[0] = d[1] = 0;
+        losses[slot] = weight * (1 - gap_of(own, chosen) / total);
+    }
+}
+
 // Turns a layer's slopes into the gradient in its sums.
 KERNEL trunk_dense_backward(const real* d_out, i64 members, i64 rows, i64 n_in, i64 n_out,
                             const real* theta, i64 stride, i64 at, real* slopes) {

@@ -1,0 +1,132 @@
+"""What the columns of a user's y held: their values as numbers, and those as a frame again."""
+
+from __future__ import annotations
+
+import datetime
+import numbers
+import sys
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._core import Floats, Record, flag, require
+from .reader import Field, Labels, Table, Times
+from .schema import warn_of_unique_text
+
+KINDS = ("number", "label", "time", "duration")
+TICKS = (86400.0, 3600.0, 60.0, 1.0, 1e-3, 1e-6)  # seconds
+ROUNDING = 2e-6  # seconds, which a time loses as a float64 of days
+PANDAS = "pandas"
+
+
+@dataclass(frozen=True)
+class Form:
+    """A label's number is its place in `levels`, a time's or a duration's is in ticks."""
+
+    kind: str = "number"
+    dtype: str = "float64"  # as pandas names it; for other libraries, as narwhals does
+    levels: tuple[Any, ...] = ()  # of a label, or of a category whose levels are numbers
+    detail: str = ""  # the levels' dtype, a time's unit, Arrow's types, or what objects they are
+    ordered: bool = False
+    zone: str = ""
+    tick: float = 1.0
+
+    def read(self, table: Table, index: int) -> Floats:
+        """With NaN for a gap. A new label comes after the known ones."""
+        field, label = table.field(index, self.zone), table.label(index)
+        if isinstance(field, Labels) and (self.kind == "number" or not field.names):
+            field = _level_numbers(field)
+        if isinstance(field, np.ndarray) and np.isnan(field).all():
+            return field
+        if self.kind == "label" and not isinstance(field, Times):
+            field = field if isinstance(field, Labels) else table.labels(index)
+            places = {level: place for place, level in enumerate(self.levels)}
+            known = [places.get(_plain(value), len(places)) for value in field.values]
+            return np.array([*known, np.nan])[field.codes]
+        if isinstance(field, Labels) or isinstance(field, Times) != (self.kind == "time"):
+            raise TypeError(f"{label} must hold {self.kind}s, as it did in the fit")
+        if self.kind == "number":
+            return np.asarray(field)
+        ticks = _seconds(field) / self.tick
+        return np.where(np.abs(ticks - ticks.round()) * self.tick < ROUNDING, ticks.round(), ticks)
+
+    @classmethod
+    def from_record(cls, record: Record) -> Form:
+        texts = {key: record[key] for key in ("kind", "dtype", "detail", "zone")}
+        require(all(isinstance(text, str) for text in texts.values()))
+        require(texts["kind"] in KINDS and record["tick"] in TICKS)
+        levels = tuple(tuple(own) if isinstance(own, list) else own for own in record["levels"])
+        require(len(set(levels)) == len(levels))
+        ordered = flag("ordered", record["ordered"])
+        return cls(**texts, levels=levels, ordered=ordered, tick=float(record["tick"]))
+
+
+def describe_column(table: Table, index: int) -> Form:
+    field, series = table.field(index), table.series(index)
+    form = Form(dtype="") if series is None else _describe_dtype(series)
+    if isinstance(field, Labels):
+        levels = form.levels or tuple(dict.fromkeys(map(_plain, field.values)))
+        if all(isinstance(level, int | float) for level in levels):
+            return replace(form, levels=levels)
+        warn_of_unique_text(table.label(index), field, "draws will repeat them")
+        return replace(form, kind="label", levels=levels)
+    if form.dtype in ("object", "Object"):
+        first = next((v for v in series.to_list() if isinstance(v, _OBJECTS)), 0.0)
+        form = replace(form, detail=type(first).__name__.rstrip("_"))
+    if isinstance(field, Times) or form.kind == "duration":
+        seconds = _seconds(field)
+        exact = (
+            t for t in TICKS if not (np.abs(seconds - (seconds / t).round() * t) > ROUNDING).any()
+        )
+        form = replace(form, tick=next(exact, TICKS[-1]))
+    return replace(form, kind="time", zone=field.zone) if isinstance(field, Times) else form
+
+
+_OBJECTS = (numbers.Integral, np.bool_, datetime.date)
+
+
+def library_of(table: Table) -> str:
+    series = table.series(0)
+    return PANDAS if series is None else str(series.implementation.value)
+
+
+def _describe_dtype(series: Any) -> Form:
+    import narwhals as nw
+
+    native, dtype = series.to_native(), series.dtype
+    kind = "duration" if dtype == nw.Duration else "number"
+    if hasattr(native, "iloc"):
+        own = native.dtype
+        if own.name != "category":
+            storage = f"[{own.storage}]" if own.name == "string" else ""
+            return Form(kind, f"{own}{storage}")
+        levels = tuple(map(_plain, own.categories.tolist()))
+        return Form(kind, "category", levels, str(own.categories.dtype), bool(own.ordered))
+    detail, ordered = getattr(dtype, "time_unit", ""), False
+    if isinstance(native, getattr(sys.modules.get("pyarrow"), "ChunkedArray", ())):
+        if dtype == nw.Categorical:
+            detail = f"{native.type.index_type} {native.type.value_type}"
+            ordered = native.type.ordered
+        elif dtype == nw.String:
+            detail = str(native.type)
+    levels = tuple(getattr(dtype, "categories", ()))
+    return Form(kind, type(dtype).__name__, levels, detail, ordered)
+
+
+def _plain(value: Any) -> Any:
+    """As a file can hold it."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if hasattr(value, "left"):  # one of pandas' intervals
+        return _plain(value.left), _plain(value.right)
+    return value if isinstance(value, str | int | float) else str(value)
+
+
+def _level_numbers(field: Labels) -> Field:
+    if not all(isinstance(value, numbers.Real | np.bool_) for value in field.values):
+        return field
+    return np.array([*field.values, np.nan], np.float64)[field.codes]
+
+
+def _seconds(field: Any) -> Floats:
+    return np.asarray(86400 * field.days if isinstance(field, Times) else field)

@@ -1,0 +1,104 @@
+"""Draws as a data frame, in the library and the dtypes that the data came in."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import Floats, Name
+from .forms import PANDAS, Form
+
+LIBRARIES = (PANDAS, "polars", "pyarrow")
+LONGEST = 9.2e15  # microseconds, which still fit in an int64 of nanoseconds
+
+
+def build_frame(library: str, names: Sequence[Name], forms: Sequence[Form], y: Floats) -> Any:
+    """y is (d, n), as `Form.read` gives it."""
+    module, pairs = import_module(library), zip(forms, y, strict=True)
+    if library == PANDAS:
+        frame = module.concat([_pandas_column(module, *pair) for pair in pairs], axis=1)
+        return frame.set_axis(list(names), axis=1)
+    columns = dict(zip(names, (_column(module, *pair) for pair in pairs), strict=True))
+    return module.DataFrame(columns) if library == "polars" else module.table(columns)
+
+
+def _values(form: Form, y: Floats) -> NDArray[Any]:
+    """Anything at all in the gaps."""
+    y, dtype = np.nan_to_num(y), form.dtype.lower().partition("[")[0]
+    if form.kind in ("time", "duration"):
+        micro = (y * round(1e6 * form.tick)).round()
+        micro = micro.clip(-LONGEST, LONGEST) if "ns" in form.dtype + form.detail else micro
+        return micro.astype(np.int64).view("M8[us]" if form.kind == "time" else "m8[us]")
+    if form.levels:
+        return np.fromiter(form.levels, object)[_codes(form, y)]
+    if "bool" in (dtype[:4], form.detail):
+        return y > 0.5
+    if dtype.startswith(("int", "uint")) or form.detail == "int":
+        limits = np.iinfo(dtype if dtype in np.sctypeDict else "int64")
+        return y.round().clip(limits.min, np.nextafter(limits.max + 1.0, 0)).astype(limits.dtype)
+    return y
+
+
+def _codes(form: Form, y: Floats) -> NDArray[np.intp]:
+    if form.kind == "label":
+        return y.astype(np.intp)
+    order = np.argsort(form.levels)
+    ordered = np.array(form.levels, float)[order]
+    return order[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, y)]
+
+
+def _pandas_column(pd: Any, form: Form, y: Floats) -> Any:
+    gaps = np.isnan(y)
+    if form.dtype == "category":
+        if form.detail.startswith("interval"):
+            levels = pd.IntervalIndex.from_tuples(form.levels, dtype=form.detail)
+        else:
+            levels = pd.Index(form.levels, dtype=form.detail)
+        codes = np.where(gaps, -1, _codes(form, np.nan_to_num(y)) if form.levels else -1)
+        return pd.Series(pd.Categorical.from_codes(codes, levels, form.ordered))
+    column = pd.Series(_values(form, y))
+    if form.zone:
+        column = column.dt.tz_localize(form.zone, np.ones(len(y), bool), "shift_forward")
+    if form.detail == "date" or form.dtype.startswith("date32"):
+        column = column.dt.date
+    column = column.astype(form.dtype or column.dtype)
+    return column.mask(gaps) if gaps.any() else column
+
+
+def _column(module: Any, form: Form, y: Floats) -> Any:
+    import narwhals as nw
+
+    values, gaps = _values(form, y), np.isnan(y)
+    given = values.tolist() if values.dtype == object else values
+    series = nw.new_series("y", given, nw.String if form.kind == "label" else None, backend=module)
+    if form.zone:
+        series = _in_zone(series, form.zone)
+    if gaps.any():
+        present = nw.new_series("present", ~gaps, backend=module)
+        series = series.to_frame().with_columns(present).select(nw.when("present").then("y"))["y"]
+    if module.__name__ == "pyarrow" and (form.kind == "label" or form.levels) and form.detail:
+        *index, own = map(module.type_for_alias, form.detail.split())
+        column = series.to_native().cast(own)
+        if index:
+            return column.dictionary_encode().cast(module.dictionary(*index, own, form.ordered))
+        return column
+    arguments = {
+        "Datetime": (form.detail, form.zone or None),
+        "Duration": (form.detail,),
+        "Enum": (form.levels,),
+    }
+    if form.dtype in arguments or form.dtype.startswith(("Int", "UInt", "Float", "Date", "Cat")):
+        series = series.cast(getattr(nw, form.dtype)(*arguments.get(form.dtype, ())))
+    return series.to_native()
+
+
+def _in_zone(wall: Any, zone: str) -> Any:
+    """By the zone's offset near each time, so that an hour skipped or repeated is no error."""
+    zoned = wall.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+    for _ in range(2):
+        zoned = zoned + (wall - zoned.dt.replace_time_zone(None))
+    return zoned
