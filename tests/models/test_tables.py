@@ -80,7 +80,7 @@ def test_an_end_follows_its_start_by_as_much_as_in_the_data(rng, order):
     y = np.column_stack([rng.uniform(0, 365, 2000), rng.exponential(3, 2000)]).cumsum(axis=1)
     lengths = np.diff(draws_from(y[:, order])[:, order])
     assert lengths.min() >= 0
-    assert_own_laws(lengths, np.diff(y))
+    assert_own_laws(lengths, np.diff(y), 0.06)
 
 
 def test_a_part_stays_within_its_whole(rng):
@@ -96,6 +96,34 @@ def test_a_column_that_another_decides_still_follows_it(rng):
     table = pd.DataFrame({"land": town % 40, "town": town}).astype(str)
     draws = fr.fit(table, rng=0).sample_frame(3000, rng=0).astype(int)
     assert (draws.land == draws.town % 40).all()
+
+
+@pytest.mark.parametrize("absent", [0, np.nan])
+def test_a_row_that_is_common_is_not_taken_for_copies(rng, absent):
+    flag = rng.random(400) < 0.5
+    table = pd.DataFrame({"flag": flag, "value": np.where(flag, rng.gamma(5, 10, 400), absent)})
+    draws = fr.fit(table, rng=0).sample_frame(2000, rng=0)
+    assert np.mean(draws.flag == (draws.value > 0)) > 0.99
+
+
+def test_a_few_far_values_give_no_wild_draws(rng):
+    y = np.column_stack([np.append(rng.uniform(0.3, 0.7, 200), [1.5, 2.7, 6, 6.2]), range(204)])
+    assert draws_from(y)[:, 0].max() < 20
+
+
+@pytest.mark.parametrize("step", ["MS", "QE", "YS", "W-WED"])
+def test_dates_keep_to_their_calendar(rng, step):
+    table = pd.DataFrame({"day": pd.date_range("1950", periods=90, freq=step), "z": range(90)})
+    days = fr.fit(table.assign(z=rng.normal(size=90)), rng=0).sample_frame(300, rng=0).day
+    assert days.map(pd.tseries.frequencies.to_offset(step).is_on_offset).mean() > 0.97
+
+
+def test_large_ids_are_kept_as_a_category_or_warned_of(rng):
+    table = pd.DataFrame({"id": 2**60 + rng.integers(3, size=99), "z": rng.normal(size=99)})
+    draws = fr.fit(table.astype({"id": "category"}), rng=0).sample_frame(99, rng=0)
+    assert set(draws.id) == set(table.id)
+    with pytest.warns(UserWarning, match="too large for float64 to tell apart"):
+        fr.fit(table, rng=0)
 
 
 def test_codes_stay_the_codes_that_there_are(rng):

@@ -1,24 +1,32 @@
 """Reading users' tables, inputs and series."""
 
+from .calendar import Calendar
 from .forms import Form
+from .frames import from_pandas
 from .inputs import Inputs, describe_inputs
+from .panel import LongColumns, Panel, split_series, split_x
 from .reader import Labels, Table, Times, match_names
 from .schema import Schema, describe_x
-from .series import Series, despike, read_series, split_series
+from .series import Series, known_ahead, known_during, read_series
 from .table import Layout, read_bounds, read_table, read_whole_numbers, read_y
 
 __all__ = [
+    "Calendar",
     "Form",
     "Inputs",
     "Labels",
     "Layout",
+    "LongColumns",
+    "Panel",
     "Schema",
     "Series",
     "Table",
     "Times",
     "describe_inputs",
     "describe_x",
-    "despike",
+    "from_pandas",
+    "known_ahead",
+    "known_during",
     "match_names",
     "read_bounds",
     "read_series",
@@ -26,4 +34,5 @@ __all__ = [
     "read_whole_numbers",
     "read_y",
     "split_series",
+    "split_x",
 ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import numbers
 import sys
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -67,10 +68,16 @@ def describe_column(table: Table, index: int) -> Form:
     form = Form(dtype="") if series is None else _describe_dtype(series)
     if isinstance(field, Labels):
         levels = form.levels or tuple(dict.fromkeys(map(_plain, field.values)))
-        if all(isinstance(level, int | float) for level in levels):
+        if all(isinstance(level, int | float) and float(level) == level for level in levels):
             return replace(form, levels=levels)
         warn_of_unique_text(table.label(index), field, "draws will repeat them")
         return replace(form, kind="label", levels=levels)
+    if "int" in form.dtype.lower() and (np.abs(field) > 2**53).any():
+        warnings.warn(
+            f"{table.label(index)} has whole numbers too large for float64 to tell apart; "
+            "if they are ids, make them text or a category",
+            stacklevel=2,
+        )
     if form.dtype in ("object", "Object"):
         first = next((v for v in series.to_list() if isinstance(v, _OBJECTS)), 0.0)
         form = replace(form, detail=type(first).__name__.rstrip("_"))
@@ -97,7 +104,7 @@ def _describe_dtype(series: Any) -> Form:
     native, dtype = series.to_native(), series.dtype
     kind = "duration" if dtype == nw.Duration else "number"
     if hasattr(native, "iloc"):
-        own = native.dtype
+        own = native.dtype.subtype if hasattr(native, "sparse") else native.dtype
         if own.name != "category":
             storage = f"[{own.storage}]" if own.name == "string" else ""
             return Form(kind, f"{own}{storage}")

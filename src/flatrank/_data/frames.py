@@ -26,6 +26,42 @@ def build_frame(library: str, names: Sequence[Name], forms: Sequence[Form], y: F
     return module.DataFrame(columns) if library == "polars" else module.table(columns)
 
 
+def as_pandas(table: Any) -> Any:
+    """Any library's frame, a column at a time, since their own conversions need Arrow."""
+    import narwhals as nw
+    import pandas as pd
+
+    def column(series: Any) -> Any:
+        if zone := getattr(series.dtype, "time_zone", None):
+            plain = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+            return pd.DatetimeIndex(plain, tz="UTC").tz_convert(zone)
+        is_plain = series.dtype.is_numeric() or series.dtype.is_temporal()
+        return series.to_numpy() if is_plain else series.to_list()
+
+    if hasattr(table, "iloc"):
+        return table
+    frame = nw.from_native(table).lazy().collect()
+    return pd.DataFrame({series.name: column(series) for series in frame.iter_columns()})
+
+
+def from_pandas(table: Any, like: Any) -> Any:
+    """In the library of the frame `like`, with its dtypes for times."""
+    import narwhals as nw
+
+    if like is None or hasattr(like, "iloc"):
+        return table
+    model, columns = nw.from_native(like).lazy().head(0).collect(), {}
+    for name, own in table.items():
+        zone = getattr(own.dtype, "tz", None)
+        values = own.dt.tz_convert(None).to_numpy() if zone else own.to_numpy()
+        values = values.tolist() if values.dtype == object else values
+        series = nw.new_series(name, values, backend=model.implementation)
+        series = series.dt.replace_time_zone("UTC") if zone else series
+        is_time = name in model.columns and model.schema[name].is_temporal()
+        columns[name] = series.cast(model.schema[name]) if is_time else series
+    return nw.from_dict(columns, backend=model.implementation).to_native()
+
+
 def _values(form: Form, y: Floats) -> NDArray[Any]:
     """Anything at all in the gaps."""
     y, dtype = np.nan_to_num(y), form.dtype.lower().partition("[")[0]

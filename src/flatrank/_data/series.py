@@ -1,9 +1,7 @@
-"""Reading time series: gaps, several series, and pandas' time indexes."""
+"""Reading one time series, and the inputs that go with it."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Number
 from typing import Any
@@ -11,166 +9,138 @@ from typing import Any
 import numpy as np
 
 from .._core import MAX_TARGETS, Floats, to_numpy
+from .calendar import Calendar, as_times, place_times
+from .frames import as_pandas
+from .inputs import Inputs
+from .schema import Schema
 from .table import Layout, read_table
-
-MAX_STRETCH = 100  # filling gaps may lengthen a series so many times
 
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """Evenly spaced values, with NaN in the gaps."""
+    """Evenly spaced values in the order of time, with NaN in the gaps."""
 
-    values: Floats  # (d, length), without wild spikes
-    observed: Floats  # with them
+    values: Floats  # (d, length)
     layout: Layout
-    positions: Any  # where each of the given rows is, once missing times are filled in
+    positions: Any  # where each of the given rows is
     index: Any  # the filled pandas index, or None
+    calendar: Calendar | None
 
     def times(self, start: int, stop: int) -> Any:
         """The index from start to stop, which may lie past the end."""
-        if self.index is None:
+        if self.calendar is None:
             return np.arange(start, stop)
-        return _regular(self.index[0], self.step, stop, self.index)[start:]
+        first = min(start, len(self.index) - 1)
+        return self.calendar.times(self.index[first], stop - first, self.index)[start - first :]
 
     @property
-    def frequency(self) -> str | None:
-        """The index's, if pandas can read it back from text."""
-        name = getattr(self.index, "freqstr", None)
-        return name if name and not name.startswith(("<", "C")) else None
-
-    @property
-    def step(self) -> Any:
-        return getattr(self.index, "freq", None) or self.index.step
-
-
-def split_series(argument: str, series: Any) -> list[tuple[str, Any]]:
-    """Each series with its name for errors. Several come as a dict, or a list of arrays."""
-    if isinstance(series, Mapping):
-        parts = [(f"{argument}[{key!r}]", part) for key, part in series.items()]
-    elif isinstance(series, list | tuple) and (
-        any(getattr(part, "ndim", 0) for part in series)
-        or len({len(part) for part in series if isinstance(part, list | tuple)}) > 1
-    ):
-        parts = [(f"{argument}[{number}]", part) for number, part in enumerate(series)]
-    else:
-        parts = [(argument, series)]
-    if not parts:
-        raise ValueError(f"{argument} is empty")
-    return parts
+    def is_dated(self) -> bool:
+        return self.index is not None and self.index.dtype.kind not in "iu"
 
 
 def read_series(
-    argument: str, series: Any, layout: Layout | None = None, step: Any = None
+    argument: str, series: Any, layout: Layout | None = None, trained: Calendar | None = None
 ) -> Series:
-    """With a layout, columns are matched to it. step is the frequency that times must have."""
+    """With a layout, columns are matched to it. With a calendar, times must keep to that."""
+    if hasattr(series, "columns") and not hasattr(series, "iloc"):
+        series = as_pandas(series)
     filled, missing = _fill_missing(series)
     if layout is None:
         values, layout = read_table(argument, filled, MAX_TARGETS)
     else:
         values = layout.read(argument, filled)
-    index, positions = None, np.arange(values.shape[1])
-    if hasattr(series, "iloc"):
-        index, positions = _even_index(argument, series.index, step)
-    spread = np.full((len(values), positions[-1] + 1), np.nan)
-    spread[:, positions[~missing]] = values[:, ~missing]
-    return Series(despike(spread), spread, layout, positions, index)
+    if missing.any():
+        values = np.where(layout.read(argument, _like(filled, missing)), np.nan, values)
+    calendar, index, positions = None, None, np.arange(values.shape[1])
+    if hasattr(series, "iloc") and (times := _times_of(argument, series.index)) is not None:
+        order = times.argsort()
+        rising = times if times.is_monotonic_increasing else times[order]
+        calendar, index, positions[order] = place_times(argument, rising, trained)
+    spread = np.full((len(values), positions.max() + 1), np.nan)
+    spread[:, positions] = values
+    return Series(spread, layout, positions, index, calendar)
 
 
-def despike(values: Floats) -> Floats:
-    """With each lone value far wilder than all the others replaced by its neighbours' median."""
-    from scipy.ndimage import median_filter
+def _times_of(argument: str, index: Any) -> Any:
+    """Whole numbers are times if they rise. Otherwise they are the labels of shuffled rows."""
+    if index.dtype.kind in "iu":
+        return index if index.is_monotonic_increasing and index.is_unique else None
+    times = as_times(argument, index)
+    if times is not None and not times.is_unique:
+        raise ValueError(
+            f"{argument} has repeated times, such as {times[times.duplicated()][0]}; merge them, "
+            "or give id_col if they are of several series"
+        )
+    return times
 
-    values, present = values.copy(), np.flatnonzero(~np.isnan(values[0]))
-    for row in values if len(present) >= 20 else ():
-        smooth = median_filter(row[present], 5, mode="nearest")
-        distances = np.abs(row[present] - smooth)
-        usual = np.sort(distances)[min(int(0.99 * len(present)), len(present) - 2)]
-        spikes = (distances > 10 * usual) & (usual > 0)
-        row[present[spikes]] = smooth[spikes]
-    return values
+
+def known_during(inputs: Inputs | Schema, x: Any, series: Series) -> Floats:
+    """x as (inputs, length), with NaN where the series has no row."""
+    needed = series.positions[~np.isnan(series.values[:, series.positions]).all(axis=0)]
+    given = _by_date(x, series.index[needed]) if series.is_dated else None
+    places, columns = (
+        (series.positions, inputs.read(x)) if given is None else (needed, inputs.read(given))
+    )
+    if columns.shape[1] != len(places):
+        raise ValueError(f"x has {columns.shape[1]} rows, but its series has {len(places)}")
+    known = np.full((len(columns), series.values.shape[1]), np.nan)
+    known[:, places] = columns
+    return known
+
+
+def known_ahead(inputs: Inputs | Schema, x: Any, series: Series, horizon: int) -> Floats:
+    """x as (inputs, horizon)."""
+    length, given = series.values.shape[1], None
+    if series.is_dated:
+        given = _by_date(x, series.times(length, length + horizon))
+    known = inputs.read(x if given is None else given)
+    if known.shape[1] != horizon:
+        raise ValueError(
+            f"x must have a row for each of the {horizon} steps ahead, not {known.shape[1]}"
+        )
+    return known
+
+
+def _by_date(x: Any, needed: Any) -> Any:
+    """x's rows for those times, or None if it has no times."""
+    own = _times_of("x", x.index) if hasattr(x, "iloc") else None
+    if own is None or own.dtype.kind in "iu":
+        return None
+    if hasattr(own, "to_timestamp") != hasattr(needed, "to_timestamp"):
+        own, needed = (t.to_timestamp() if hasattr(t, "to_timestamp") else t for t in (own, needed))
+    if (rows := own.get_indexer(needed)).min() < 0:
+        raise ValueError(
+            f"x must be for the steps from {needed[0]} to {needed[-1]}, "
+            f"and lacks {(rows < 0).sum()} of them, the first being {needed[rows < 0][0]}"
+        )
+    return x.iloc[rows]
+
+
+def _like(table: Any, values: Any) -> Any:
+    """Under the table's names, if it has any."""
+    return (
+        table._constructor(values, columns=table.columns) if hasattr(table, "columns") else values
+    )
 
 
 def _fill_missing(series: Any) -> tuple[Any, Any]:
-    """The series with 0 for what is missing, so that it passes the checks, and those rows."""
+    """The series with 0 for what is missing, so that it passes the checks, and where that is."""
     if hasattr(series, "iloc"):
         missing = series.isna().to_numpy()
-        filled = series.astype(object).where(~missing, 0) if missing.any() else series
-    else:
-        try:
-            array = np.ma.asarray(to_numpy(series))
-        except ValueError:
-            return series, None  # read_table says what is wrong with it
-        data = np.asarray(array.data)
-        if data.dtype.kind not in "biufO" or data.ndim == 0:
-            return data, None
-        missing = (
-            np.vectorize(_is_missing, [bool])(data) if data.dtype.kind == "O" else data != data
-        )
-        missing |= np.asarray(np.ma.getmaskarray(array))
-        filled = np.where(missing, 0, data) if missing.any() else data
-    return filled, missing.any(axis=tuple(range(1, missing.ndim)))
+        return series.astype(object).where(~missing, 0) if missing.any() else series, missing
+    try:
+        array = np.ma.asarray(to_numpy(series))
+    except ValueError:
+        return series, None  # read_table says what is wrong with it
+    data = np.asarray(array.data)
+    if data.dtype.kind not in "biufO" or data.ndim == 0:
+        return data, None
+    missing = np.vectorize(_is_missing, [bool])(data) if data.dtype.kind == "O" else data != data
+    missing |= np.asarray(np.ma.getmaskarray(array))
+    return np.where(missing, 0, data) if missing.any() else data, missing
 
 
 def _is_missing(value: object) -> bool:
     if isinstance(value, Number):
         return value != value
     return value is None or type(value).__name__ == "NAType"
-
-
-def _regular(first: Any, step: Any, length: int, like: Any) -> Any:
-    import pandas as pd
-
-    if isinstance(like, pd.PeriodIndex):
-        return pd.period_range(first, periods=length, freq=step, name=like.name)
-    if isinstance(like, pd.DatetimeIndex):
-        return pd.date_range(first, periods=length, freq=step, name=like.name)
-    return pd.RangeIndex(first, first + length * step, step, name=like.name)
-
-
-def _even_index(argument: str, index: Any, step: Any) -> tuple[Any, Any]:
-    """The index with its missing times put in, and where the given ones are in it."""
-    import pandas as pd
-
-    if index.inferred_type in ("date", "datetime"):
-        index = pd.DatetimeIndex(index)
-    in_order = index.is_monotonic_increasing and index.is_unique
-    if not isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
-        if not (pd.api.types.is_integer_dtype(index) and in_order):
-            return None, np.arange(len(index))  # labels, not times
-        steps = [int(np.gcd.reduce(np.diff(index))) or 1]
-    elif not in_order:
-        raise ValueError(f"{argument}'s times must increase; sort them, and merge repeated ones")
-    else:
-        steps = [step] if step else [index.freq] if index.freq else _likely_steps(index)
-    for candidate in filter(None, steps):
-        for length in (len(index), 2 * len(index), MAX_STRETCH * len(index)):
-            try:
-                full = _regular(index[0], candidate, length, index)
-            except (ValueError, OverflowError):  # past the last date that pandas can hold
-                break
-            if full[-1] >= index[-1]:
-                positions = full.get_indexer(index)
-                if (positions >= 0).all():
-                    return full[: positions[-1] + 1], positions
-                break
-    spacing = f"spaced as in training ({step})" if step else "evenly spaced"
-    raise ValueError(f"{argument}'s times are not {spacing}, gaps aside; resample it")
-
-
-def _likely_steps(index: Any) -> list[Any]:
-    """Frequencies that pandas finds in the whole index or in stretches of it, likeliest first."""
-    import pandas as pd
-
-    if len(index) < 2:
-        return []
-    found: list[Any] = []
-    for length in (len(index), 12, 3):
-        starts = np.unique(np.linspace(0, max(0, len(index) - length), 25).astype(int))
-        stretches = (index[start : start + length] for start in starts)
-        votes = Counter(
-            pd.DatetimeIndex(part, freq="infer").freq for part in stretches if len(part) > 2
-        )
-        found += [step for step, _ in votes.most_common()]
-    days = (index[1:] - index[:-1]).min().days
-    months = [pd.DateOffset(months=round(days / 30))] if days >= 28 else []  # such as each 15th
-    return [*found, *months, (index[1:] - index[:-1]).min()]

@@ -5,15 +5,13 @@ from .._core import Record
 # Each kind is written in the oldest version that holds it, so that older releases can read it.
 VERSION_OF_KIND = {
     **dict.fromkeys(["unconditional", "conditional", "forecaster"], 1),
-    **dict.fromkeys(["generator", "column", "link", "table"], 2),
+    **dict.fromkeys(["generator", "column", "link", "table", "direct"], 2),
 }
 VERSION = max(VERSION_OF_KIND.values())
 
 
 def version_of(record: Record) -> int:
-    """A forecaster holds a model."""
-    own = VERSION_OF_KIND[record["kind"]]
-    return max(own, version_of(record["model"])) if "model" in record else own
+    return VERSION_OF_KIND[record["kind"]]
 
 
 def check_version(what: str, version: int) -> None:

@@ -1,4 +1,4 @@
-"""A column to the real line and back, features of x, and a series' units."""
+"""A column to the real line and back, and features of x."""
 
 from .atoms import Values, survey_values, weighted_quantiles
 from .axis import (
@@ -25,7 +25,6 @@ from .encoding import (
     without_outliers,
 )
 from .features import LINEAR_REACH, Expander, Features, fit_features
-from .scaling import Scaling, fit_scaling, grows_in_proportion
 from .warp import Warp, mean_excess
 
 __all__ = [
@@ -39,7 +38,6 @@ __all__ = [
     "Expander",
     "Features",
     "Outcomes",
-    "Scaling",
     "Scores",
     "Values",
     "Warp",
@@ -51,8 +49,6 @@ __all__ = [
     "fit_encoding",
     "fit_features",
     "fit_plain_column",
-    "fit_scaling",
-    "grows_in_proportion",
     "interval_of",
     "level_codes",
     "level_off",

@@ -83,7 +83,8 @@ class Column:
     def slope(self, y: Floats) -> Floats:
         """dt / dy of the continuous part, and 0 where it has no support."""
         warp, slope = self.warp, np.zeros_like(y)
-        inside = (y > max(warp.lower, self.lower)) & (y < min(warp.upper, self.upper))
+        inside = (y > warp.lower) & (y < min(warp.upper, self.upper))
+        inside &= y > self.lower if self.atoms else y >= self.lower
         unclipped = warp.forward(y)
         inside &= unclipped == self._clip(unclipped)
         slope[inside] = warp.slope(y[inside])

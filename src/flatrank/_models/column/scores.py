@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..._core import Floats
-from ..._transforms import FARTHEST, Curve, Scores, Values, candidate_axes
+from ..._transforms import FARTHEST, Curve, Scores, Values, Warp, candidate_axes
 from ..unconditional.marginal import fit_tails
 from ..unconditional.rising import rising_start
 from .fitting import fit_rest
@@ -13,7 +13,9 @@ from .law import quantile_curve
 
 GRID_POINTS = 4096
 BEND = 0.05  # the change in the log of the slope between two points that are kept
-OUTER_LOGITS = np.arange(8.0, 40, 2)  # where normal scores bend, although logits run straight
+OUTER_LOGITS = np.append(
+    np.arange(3.0, 12, 0.5), np.arange(12, 40, 2)
+)  # where normal scores bend, although logits run straight
 
 
 def fit_scores(found: Values, bounds: tuple[float, float], rng: np.random.Generator) -> Scores:
@@ -26,11 +28,11 @@ def fit_scores(found: Values, bounds: tuple[float, float], rng: np.random.Genera
         return Scores(axis, Curve(ends + ndtri(shares[0]) - axis.widths[0], ends))
     column, sample = fit_rest(found, bounds, rng)
     rest = _fit_quantiles(column.warp.forward(sample).clip(-FARTHEST, FARTHEST))
+    rest = _reined_in(rest, column.warp, sample)
     atoms, masses = found.values[found.is_atom], shares[found.is_atom]
     positions = column.warp.forward(atoms).clip(*rest.at(np.array([-12.0, 12])))
     # Each atom has a gap of width 1, whose two ends are points of the curve.
-    logits = np.union1d(rest.inputs, np.append(-OUTER_LOGITS, OUTER_LOGITS))
-    places, count = rest.at(logits), np.arange(len(atoms))
+    logits, places, count = rest.inputs, rest.values, np.arange(len(atoms))
     passed = np.concatenate([np.searchsorted(positions, places), count, count + 1])
     logits = np.concatenate([logits, *[rest.inverse(positions)] * 2])
     t = np.concatenate([places, positions, positions]) + passed
@@ -43,6 +45,14 @@ def fit_scores(found: Values, bounds: tuple[float, float], rng: np.random.Genera
         atoms, positions, np.ones(len(atoms)), *found.is_atom[[0, -1]].tolist()
     )
     return Scores(column, Curve(z[rises], t[rises]))
+
+
+def _reined_in(curve: Curve, warp: Warp, sample: Floats) -> Curve:
+    """Past the data it is at most exponential, as the columns after it go on from where it ends."""
+    logits = np.union1d(curve.inputs, np.append(-OUTER_LOGITS, OUTER_LOGITS))
+    reach = (sample[-1] - sample[0]) / 3 * np.logaddexp(0, [-logits, logits] - np.log(len(sample)))
+    least, most = warp.forward(sample[0] - reach[0]), warp.forward(sample[-1] + reach[1])
+    return Curve(logits, curve.at(logits).clip(least, most) + 1e-9 * logits)
 
 
 def _fit_quantiles(ordered: Floats) -> Curve:

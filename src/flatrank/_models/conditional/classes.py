@@ -74,7 +74,7 @@ def fit_classifier(rows: Rows, effort: Effort) -> tuple[Classifier | None, Optim
     )
     result = members.train(default_steps(len(codes)))
     gains = losses(members.first_knots) - losses(members.best_knots)
-    if not gains.mean() > gains.std() / np.sqrt(len(gains)):
+    if not rows.shows_gain(gains, held):
         return None, result
     chances, factors = _chances(members.best_knots, len(shares)), np.ones(len(shares))
     seen = np.bincount(chosen[0], weights, len(shares)) + 1

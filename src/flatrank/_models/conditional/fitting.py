@@ -46,10 +46,12 @@ def fit_link(
     return fit.finish(arm), result
 
 
-def fit_link_on_line(rows: Rows, ground: Groundwork, effort: Effort) -> tuple[Link, OptimizeResult]:
-    """For one of many links: trunks learn what the line leaves, and stay only if they beat it."""
+def fit_simplest_link(
+    rows: Rows, ground: Groundwork, effort: Effort, *, with_line: bool
+) -> tuple[Link, OptimizeResult]:
+    """One run of the trunks, which stay only if they beat one law of residuals for all rows."""
     fit = _Fit(rows, ground, effort)
-    line = fit.begin(with_line=True)
+    line = fit.begin(with_line=with_line)
     arm, result = fit.train(line, default_steps(len(rows.y)))
     return fit.finish(arm if fit.beats(arm.knots, line.knots) else line), result
 
@@ -113,9 +115,9 @@ class _Fit:
         return arm._replace(thetas=thetas, first_knots=first, knots=best), result
 
     def beats(self, knots: Floats, simpler: Floats) -> bool:
-        """By more than a standard error: the simpler model wins a tie."""
+        """The simpler model wins a tie."""
         gains = self._losses(simpler)[0] - self._losses(knots)[0]
-        return bool(gains.mean() > gains.std() / np.sqrt(len(gains)))
+        return self._rows.shows_gain(gains, self._held)
 
     def line_wins(self, on_line: _Arm, plain: _Arm) -> bool:
         helped, rival = (self._score(arm.knots).decisive for arm in (on_line, plain))

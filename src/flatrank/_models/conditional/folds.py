@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ..._core import Floats
 
 FOLDS = 6  # which two or three threads share evenly
+COMMON = 10  # a row with so many times the usual copies is a common outcome
 
 
 def assign_folds(groups: NDArray[np.intp], rng: np.random.Generator) -> NDArray[np.intp]:
@@ -34,7 +35,9 @@ def group_copies(x: Floats, y: Floats) -> NDArray[np.intp]:
     if rows < n and len(np.unique(x_keys)) >= 0.9 * rows:
         y_tells = rows >= 50 and len(np.unique(y_keys)) >= 0.9 * rows
         if y_tells or FOLDS <= rows >= n / 4:
-            return firsts.argsort().argsort()[groups]  # numbered alike in any units
+            sizes = np.bincount(groups)
+            alone = (sizes > COMMON * np.median(sizes))[groups]
+            return np.unique(np.where(alone, np.arange(n), firsts[groups]), return_inverse=True)[1]
     return np.arange(n)
 
 

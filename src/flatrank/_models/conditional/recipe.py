@@ -71,7 +71,8 @@ def arrange_rows(
         rows, weights = rows.repeat(weights[rows].astype(int)), np.ones(len(weights))
     x, y, weights = x[:, rows], y[:, rows], weights[rows]
     if groups is None:
-        return x, y, weights, group_copies(x if len(x) else y, y)
+        finest = y[[np.argmax([len(np.unique(row[:2000])) for row in y])]]  # stands in for no x
+        return x, y, weights, group_copies(x if len(x) else finest, y)
     return x, y, weights, np.unique(groups[rows], return_inverse=True)[1]
 
 

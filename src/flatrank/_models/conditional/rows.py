@@ -17,6 +17,15 @@ class Rows:
     y: Floats  # (n,)
     weights: Floats  # with a mean of 1
     folds: NDArray[np.intp]
+    blocks: NDArray[np.intp] | None = None  # of rows whose errors go together
+
+    def shows_gain(self, gains: Floats, held: NDArray[np.intp]) -> bool:
+        """Whether those rows' mean gain is over a standard error, or over two for a few blocks."""
+        if self.blocks is None:
+            return bool(gains.mean() > gains.std() / np.sqrt(len(gains)))
+        return bool(
+            gains.sum() > 2 * np.linalg.norm(np.bincount(self.blocks[held], gains - gains.mean()))
+        )
 
 
 def tamed(t: Floats) -> Floats:

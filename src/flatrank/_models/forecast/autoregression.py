@@ -1,150 +1,206 @@
-"""The linear part of a forecast, and what the networks see of a window."""
+"""A ridge autoregression of all the variables. It is one of the guesses, and it joins the steps."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..._core import Floats
-from .ridge import Ridge, fit_ridge
+from ..._core import MAX_LAGS, Floats, Record, checked_array, require
 
-CROSS_LAGS = 8  # of the other variables
-RECENT_LAGS = 3
-ACTIVITY_SPANS = (3, 12, 48)
-DECAYS = (0.0, 0.5, 1.0, 2.0)
+MOST_LAGS = 400  # those nearest to lag 1 or a season
+CROSS_LAGS = 8  # of each other variable, while there are few
+DECAYS = (0.0, 0.5, 1.0, 2.0)  # a lag's prior size falls with such a power of its distance
+PENALTIES = np.geomspace(1e-10, 1e2, 25)  # relative to the mean eigenvalue
 KNOWN_DISTANCE = 0.25  # inputs that the user chose are shrunk less than any lag
 UNIT_ROOT_T = -3.2  # Dickey and Fuller's 2% point
 
 
 @dataclass(frozen=True, eq=False)
 class Autoregression:
-    """next = weights . window + known_weights . known + intercept. Windows are (d, lags, rows),
-    the latest value first.
+    """On windows less their drift and mean. A variable's own weights sum to 1 unless it reverts."""
 
-    Trends and level shifts carry forward by moving the window. One that wanders is moved until its
-    mean is within `levels`, the range seen in training. For a variable that reverts to a mean, a
-    run of latest values outside `extremes` is moved to the middle: it has a new mean.
-    """
+    lags: Floats  # ascending from 1
+    own: Floats  # (d, lags)
+    cross: Floats  # (d, d, the first few lags)
+    known: Floats  # (d, inputs)
+    shocks: Floats  # (d, d): times independent normals, the errors of a step
 
-    weights: Floats  # (d, d, lags)
-    known_weights: Floats  # (d, known)
-    intercepts: Floats  # (d,)
-    levels: Floats  # (2, d)
-    extremes: Floats  # (2, d): of single values
-    reverts: tuple[bool, ...]
-    seasons: tuple[int, ...]
+    def run(self, windows: Floats, pushes: Floats) -> Floats:
+        """Windows (d, length, n) carried on, with pushes (d, steps, n) added to each step."""
+        lags, longest = self.lags.astype(np.intp), int(self.lags[-1])
+        padding = (0, 0), (max(0, longest - windows.shape[1]), 0), (0, 0)
+        tape = np.concatenate([np.pad(windows[:, -longest:], padding, "edge"), pushes], axis=1)
+        for now in range(longest, tape.shape[1]):
+            earlier = tape[:, now - lags]
+            tape[:, now] += (self.own[:, None] @ earlier)[:, 0]
+            if len(tape) > 1:
+                tape[:, now] += np.tensordot(self.cross, earlier[:, : self.cross.shape[2]], 2)
+        return tape[:, longest:]
 
-    @property
-    def lags(self) -> int:
-        return self.weights.shape[2]
+    def errors(self, noise: Floats) -> Floats:
+        """Paths of forecast errors, from standard normal noise (d, steps, n)."""
+        start = np.zeros((len(noise), 1, noise.shape[2]))
+        return self.run(start, np.tensordot(self.shocks, noise, 1))
 
-    def relocate(self, window: Floats) -> tuple[Floats, Floats]:
-        """One window (d, lags), moved to the levels seen in training, and by how much (d,)."""
-        means, (low, high) = window.mean(axis=1), self.levels
-        shift = np.where(self.reverts, 0, means - np.clip(means, low, high))
-        moved = window - shift[:, None]
-        for index in np.flatnonzero(self.reverts):
-            own, (least, greatest) = window[index], self.extremes[:, index]
-            margin = 0.1 * (greatest - least)
-            run = np.argmin(np.append((own < least - margin) | (own > greatest + margin), False))
-            if run >= min(3, self.lags):  # the values before the run are at the old level
-                shift[index] = own[:run].mean() - (low[index] + high[index]) / 2
-                moved[index] = own - shift[index] * (np.arange(self.lags) < run)
-        return moved, shift
+    def spreads(self, steps: int) -> Floats:
+        """(d, steps): the deviations of those."""
+        pulses = np.zeros((len(self.own), steps, len(self.own)))
+        pulses[:, 0] = np.eye(len(self.own))
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.sqrt((self.errors(pulses) ** 2).sum(axis=2).cumsum(axis=1))
 
-    def predict(self, windows: Floats, known: Floats) -> Floats:
-        linear = np.tensordot(self.weights, windows, 2) + self.known_weights @ known
-        return linear + self.intercepts[:, None]
-
-    def describe(self, windows: Floats, predicted: Floats, known: Floats) -> Floats:
-        """(features, rows): the prediction, recent and seasonal values, and recent activity."""
-        lags = [lag for lag in (*range(1, RECENT_LAGS + 1), *self.seasons) if lag <= self.lags]
-        features = []
-        for window, own, reverts in zip(windows, predicted, self.reverts, strict=True):
-            origin = 0 if reverts else own
-            features += [own - (0 if reverts else window.mean(axis=0))]
-            features += [window[lag - 1] - origin for lag in dict.fromkeys(lags)]
-            moves = np.abs(np.diff(window[: max(ACTIVITY_SPANS) + 1], axis=0))
-            features += [moves[:span].mean(axis=0) for span in ACTIVITY_SPANS if span < self.lags]
-        return np.vstack([*features, known])
+    @classmethod
+    def from_record(cls, record: Record, d: int, inputs: int) -> Autoregression:
+        count, crossed = len(record["lags"]), record["cross"].shape[-1]
+        lags = checked_array(record["lags"], count)
+        require(crossed <= count > 0 and lags[0] == 1 and lags[-1] <= MAX_LAGS)
+        require((np.diff(lags) >= 1).all())
+        shapes = {
+            "own": (d, count),
+            "cross": (d, d, crossed),
+            "known": (d, inputs),
+            "shocks": (d, d),
+        }
+        return cls(lags, *(checked_array(record[key], *shape) for key, shape in shapes.items()))
 
 
-def fit_autoregression(
-    windows: Floats, targets: Floats, known: Floats, seasons: tuple[int, ...], floored: list[bool]
-) -> tuple[Autoregression, Floats]:
-    """The model, and its left-out residuals (d, rows)."""
-    dimensions, lags, _ = windows.shape
+class Lagged(NamedTuple):
+    """Rows to fit to, each in its series' units and less its mean so far."""
+
+    windows: Floats  # (d, lags, rows)
+    targets: Floats  # (d, rows), with NaN for a gap
+    known: Floats  # (inputs, rows)
+    folds: NDArray[np.intp]
+
+
+def choose_lags(longest: int, seasons: tuple[int, ...]) -> tuple[NDArray[np.intp], Floats]:
+    """The lags, and how far each is from lag 1 or a season."""
     anchors = [1, *(s * k for s in seasons for k in (1, 2, 3)), *map(sum, combinations(seasons, 2))]
-    distances = 1.0 + np.abs(np.subtract.outer(np.arange(1, lags + 1), anchors)).min(axis=1)
-    reverts = [floored[v] or _reverts(windows[v], targets[v], distances) for v in range(dimensions)]
-    weights = np.zeros((dimensions, dimensions, lags))
-    known_weights = np.zeros((dimensions, len(known)))
-    intercepts, residuals = np.zeros(dimensions), np.zeros_like(targets)
-    reaches = np.array([np.ptp(row) or 1 for row in known]).reshape(-1, 1)
-    for own in range(dimensions):
-        far = [distances if v == own else 2 * distances[:CROSS_LAGS] for v in range(dimensions)]
-        fit = _fit_step(windows, known / reaches, targets[own] - windows[own, 0], far)
-        *parts, known_weights[own] = np.split(fit.weights, np.cumsum([len(f) for f in far]))
-        for variable, part in enumerate(parts):
-            weights[own, variable, : len(part)] = part
-        weights[own, own, 0] += 1
-        intercepts[own], residuals[own] = fit.intercept, fit.residuals
-    known_weights /= reaches.T
-    means = windows.mean(axis=1)
-    levels = np.array([means.min(axis=1), means.max(axis=1)])
-    extremes = np.array([targets.min(axis=1), targets.max(axis=1)])
-    model = Autoregression(
-        weights, known_weights, intercepts, levels, extremes, tuple(reverts), seasons
+    distances = 1.0 + np.abs(np.subtract.outer(np.arange(1, longest + 1), anchors)).min(axis=1)
+    chosen = np.union1d(
+        np.argsort(distances, kind="stable")[:MOST_LAGS], range(min(longest, CROSS_LAGS))
     )
-    return model, residuals
+    return chosen + 1, distances[chosen]
 
 
-def _fit_step(windows: Floats, known: Floats, step: Floats, far: list[Floats]) -> Ridge:
-    """Weights on each variable's first len(far[variable]) lags, then on the known inputs.
+def fit_autoregressions(
+    rows: Lagged, lags: NDArray[np.intp], distances: Floats, folds: int, horizon: int
+) -> list[Autoregression]:
+    """One without each fold, and last the one on all the rows."""
+    d, crossed = (
+        len(rows.targets),
+        min(len(lags), max(1, min(CROSS_LAGS, 128 // len(rows.targets)))),
+    )
+    own, cross = np.zeros((folds + 1, d, len(lags))), np.zeros((folds + 1, d, d, crossed))
+    known, misses = np.zeros((folds + 1, d, len(rows.known))), np.zeros_like(rows.targets)
+    reverts = [_reverts(*pair, distances) for pair in zip(rows.windows, rows.targets, strict=True)]
+    for v in range(d):
+        used, others = ~np.isnan(rows.targets[v]), [u for u in range(d) if u != v]
+        window, step = rows.windows[v][:, used], (rows.targets[v] - rows.windows[v, 0])[used]
+        bases = [_basis(crossed, reverts[u], 0) for u in others]
+        extra = [basis @ rows.windows[u, :crossed] for basis, u in zip(bases, others, strict=True)]
+        far = np.concatenate(
+            [distances, *[2 * distances[:crossed]] * (d - 1), [KNOWN_DISTANCE] * len(rows.known)]
+        )
+        extras = np.vstack([*extra, rows.known])[:, used]
+        weights, misses[v, used] = _fit_step(
+            window, extras, step, far, reverts[v], rows.folds[used], folds
+        )
+        own[:, v], *parts, known[:, v] = np.split(
+            weights, len(lags) + crossed * np.arange(d), axis=1
+        )
+        for u, basis, part in zip(others, bases, parts, strict=True):
+            cross[:, v, u] = part @ basis
+    shocks = np.linalg.cholesky(misses @ misses.T / max(1, misses.shape[1]) + 1e-6 * np.eye(d))
+    walk = np.eye(1, len(lags))
+    models = [
+        Autoregression(lags * 1.0, o + walk, c, k, shocks)
+        for o, c, k in zip(own, cross, known, strict=True)
+    ]
+    return [*models[:-1], _tamed(models[-1], horizon)]
 
-    They blend ridge fits whose priors shrink a lag by a power of how far it is from lag 1 or a
-    season. All shrink toward a random walk.
-    """
-    distances, fits = np.concatenate([*far, np.full(len(known), KNOWN_DISTANCE)]), []
-    for basis in (_from_latest, _steps):
-        bases = [basis(len(own)) for own in far]
-        lagged = (own @ window[: len(own)] for own, window in zip(bases, windows, strict=True))
-        design = np.vstack([*lagged, known])
-        sizes = design.std(axis=1)
-        for decay in DECAYS:
-            prior = distances**-decay / np.where(sizes > 1e-9, sizes, np.inf)
-            fit = fit_ridge(design * prior[:, None], step)
-            *parts, last = np.split(fit.weights * prior, np.cumsum([len(own) for own in far]))
-            on_lags = [part @ own for part, own in zip(parts, bases, strict=True)]
-            fits.append(fit._replace(weights=np.concatenate([*on_lags, last])))
-    return _blend(fits)
+
+def _tamed(model: Autoregression, horizon: int) -> Autoregression:
+    """Drawn toward a random walk until its errors grow, in the long run, not much faster."""
+    early, walk = max(50, int(model.lags[-1])), np.eye(1, len(model.lags))
+    for _ in range(30):
+        spreads = model.spreads(early + min(horizon, 20 * early))
+        if (spreads[:, -1] < 2 * spreads[:, early - 1] * np.sqrt(spreads.shape[1] / early)).all():
+            break
+        model = replace(model, own=walk + 0.8 * (model.own - walk), cross=0.8 * model.cross)
+    return model
 
 
-def _from_latest(lags: int) -> Floats:
-    """The latest value, then each lag less it: shrinking these favours a few sharp weights."""
-    basis = np.eye(lags)
-    basis[1:, 0] = -1
+def _basis(count: int, reverts: bool, stepwise: int) -> Floats:
+    """The latest value if it reverts, then each lag less that, or stepwise less the one after it."""
+    basis = np.eye(count)
+    basis[np.arange(1, count), stepwise * np.arange(count - 1)] = -1
+    basis[0, 0] = reverts
     return basis
 
 
-def _steps(lags: int) -> Floats:
-    """The latest value, then each lag less the one after it: as in a model of differences."""
-    return np.eye(lags) - np.eye(lags, k=-1)
+def _fit_step(
+    window: Floats,
+    extras: Floats,
+    step: Floats,
+    far: Floats,
+    reverts: bool,
+    own_folds: Any,
+    folds: int,
+) -> tuple[Floats, Floats]:
+    """Weights (folds + 1, lags and extras), and the left-out misses.
+
+    A blend of ridge fits with several priors, weighted toward low left-out error, which forecasts
+    better than the best alone. It stays a random walk unless it is clearly better than one.
+    """
+    weights, misses = [], []
+    for stepwise in (0, 1):
+        basis = _basis(len(window), reverts, stepwise)
+        design = np.vstack([basis @ window, extras])
+        sizes = np.sqrt((design**2).sum(axis=1) / max(1, len(step)))
+        grams = [part @ part.T for part in (design[:, own_folds == fold] for fold in range(folds))]
+        moments = [design @ (step * (own_folds == fold)) for fold in range(folds)]
+        for decay in DECAYS:
+            prior = far**-decay / np.where(sizes > 1e-9, sizes, np.inf)
+            squares, gram = np.outer(prior, prior), np.sum(grams, axis=0)
+            penalty, left_out = _choose_penalty(design * prior[:, None], gram * squares, step)
+            found = prior * [
+                np.linalg.solve(
+                    (gram - g) * squares + penalty * np.eye(len(far)), prior * (sum(moments) - m)
+                )
+                for g, m in zip([*grams, 0], [*moments, 0], strict=True)
+            ]
+            found[:, : len(window)] = found[:, : len(window)] @ basis
+            weights.append(found)
+            misses.append(left_out)
+    errors = np.log(np.square(misses).sum(axis=1) + 1e-300)
+    shares = np.exp(np.sqrt(len(step)) / 2 * (errors.min() - errors))
+    blend, left_out = (np.average(own, axis=0, weights=shares) for own in (weights, misses))
+    gains = step**2 - left_out**2
+    is_better = gains.sum() > 2 * np.sqrt(np.sum((gains - gains.sum() / max(1, len(gains))) ** 2))
+    return (blend, left_out) if is_better or reverts else (0 * blend, step)
 
 
-def _blend(fits: list[Ridge]) -> Ridge:
-    """The mean, weighted toward low left-out error. It forecasts better than the best alone."""
-    errors = np.log([fit.residuals @ fit.residuals + 1e-300 for fit in fits])
-    shares = np.exp(np.sqrt(len(fits[0].residuals)) / 2 * (errors.min() - errors))
-    means = (np.average(part, axis=0, weights=shares) for part in zip(*fits, strict=True))
-    return Ridge._make(means)
+def _choose_penalty(design: Floats, gram: Floats, target: Floats) -> tuple[float, Floats]:
+    """By leave-one-out error, and those errors."""
+    values, vectors = np.linalg.eigh(gram)
+    rotated, penalties = vectors.T @ design, PENALTIES * (values.mean() or 1)
+    inverses = 1 / (values.clip(0) + penalties[:, None])
+    misses = target - (inverses * (rotated @ target)) @ rotated
+    misses /= np.maximum(1 - inverses @ rotated**2, 1e-6)
+    best = (misses**2).sum(axis=1).argmin()
+    return penalties[best], misses[best]
 
 
 def _reverts(windows: Floats, targets: Floats, distances: Floats) -> bool:
     """An augmented Dickey-Fuller test, with the lags nearest to lag 1 or a season."""
-    rows = len(targets)
+    windows, targets = windows[:, ~np.isnan(targets)], targets[~np.isnan(targets)]
+    if (rows := len(targets)) < 4:
+        return False
     near = np.argsort(distances[1:], kind="stable")[
         : min(rows // 10, int(12 * (rows / 100) ** 0.25))
     ]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterable, Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
@@ -17,30 +17,33 @@ from ..._core import (
     MAX_STEPS,
     Floats,
     Seed,
+    TrainingWarning,
     check_aligned,
     is_whole,
     random_generator,
     whole_number,
 )
 from ..._data import (
-    Inputs,
+    LongColumns,
+    Panel,
+    Schema,
     Series,
-    describe_inputs,
+    describe_x,
+    known_during,
     read_bounds,
     read_series,
     read_whole_numbers,
     split_series,
+    split_x,
 )
-from ..._optimize import Callback, check_reporting, single_threaded_blas
-from ..._transforms import fit_scaling, grows_in_proportion
-from ..fit import fit
-from .autoregression import fit_autoregression
-from .forecaster import Forecaster, Support, read_known
+from ..._optimize import Callback, Status, check_reporting, single_threaded_blas
+from ..conditional.members import Effort
+from .forecaster import Forecaster
+from .training import Data, fit_direct
 
 LEAST_WINDOWS = 10
-FLOOR_SHARE = 0.02  # of values at the lower bound, from which that is a point mass
-LEAST_RETURNS = 5  # to the value that most have, from which that is a point mass
-WINDOW_VALUES = 2**24  # with more than this in all windows, some of them are used
+PLAIN_LAGS = 112  # with no season: four weeks of six-hour steps, or two years of weeks
+PATIENCE = 200  # steps
 
 
 def fit_forecaster(
@@ -50,6 +53,9 @@ def fit_forecaster(
     rng: Seed = None,
     *,
     x: Any = None,
+    id_col: Any = None,
+    time_col: Any = None,
+    target_col: Any = None,
     lags: int | None = None,
     bounds: Any = None,
     whole_numbers: Any = None,
@@ -64,94 +70,77 @@ def fit_forecaster(
     Parameters
     ----------
     series : array, Series or DataFrame, (n,) or (n, variables); or a list or dict of such
-        Several series share one model, each in its own units. NaN and missing times are gaps,
-        which no window crosses.
+        Several series share one model, each in its own units. They may also come as a long frame
+        or under a MultiIndex. NaN and missing times are gaps.
     horizon : int
         The steps in a path.
     seasons : int or sequence of int
         The lengths of the cycles, in steps.
     rng : seed or numpy.random.Generator, optional
     x : array or DataFrame, optional
-        Inputs that are known ahead, with a row for each row of `series`. For several
-        series, a list or dict of those.
+        Inputs that are known ahead, joined by date if both have dates, and else with a row for
+        each row of `series`. For several series, a list, a dict or a long frame of those.
+    id_col, time_col, target_col : names, optional
+        A long frame's columns. `target_col` may be a list; by default it is all the others.
     lags : int, optional
-        The window's length, which is also the shortest history that a forecast needs.
+        The autoregression's window, which is also the shortest history that a forecast needs.
     bounds, whole_numbers, steps, callback, progress, backend, threads
         As for `fit`. Giving `bounds` also keeps a growing series from being modelled in logs.
     """
     horizon, generator = whole_number("horizon", horizon, most=MAX_HORIZON), random_generator(rng)
-    cycles = _read_seasons(seasons)
-    select_backend(backend, threads)  # fit checks these too, but only after the linear fit
+    cycles, kernels = _read_seasons(seasons), select_backend(backend, threads)
     check_reporting(callback, progress)
-    if steps is not None:
-        whole_number("steps", steps, 0, MAX_STEPS)
-    named = split_series("series", series)
-    layout = read_series(*named[0]).layout
-    parts = [read_series(name, part, layout) for name, part in named]
-    inputs, known = _read_known(x, series, named, parts)
-    lags = (
-        _choose_lags(parts, cycles) if lags is None else whole_number("lags", lags, most=MAX_LAGS)
-    )
-    ends = [_window_ends(part.values, lags) for part in parts]
-    if (count := sum(map(len, ends))) < LEAST_WINDOWS:
+    steps = None if steps is None else whole_number("steps", steps, 0, MAX_STEPS)
+    lags = None if lags is None else whole_number("lags", lags, most=MAX_LAGS)
+    columns = LongColumns.of(id_col, time_col, target_col)
+    if columns != LongColumns() and not hasattr(series, "columns"):
+        raise TypeError("id_col, time_col and target_col need series to be one data frame")
+    panel = split_series("series", series, columns)
+    parts = _read_parts(panel)
+    inputs, known = _read_known(x, panel, parts, columns)
+    counts = np.array([(~np.isnan(part.values)).sum(axis=1).min() for part in parts])
+    lags = lags or _choose_lags(counts, cycles)
+    if (count := (counts - lags).clip(0).sum()) < LEAST_WINDOWS:
         raise ValueError(
             f"series is too short: windows of {lags} lags need {lags + LEAST_WINDOWS} values in a "
-            f"row, without gaps, and it gives only {count} of the {LEAST_WINDOWS} windows needed"
+            f"row, gaps aside, and it gives only {count} of the {LEAST_WINDOWS} windows needed"
         )
-    used = [index for index, own in enumerate(ends) if len(own)]
-    observed = np.hstack([parts[index].values for index in used])
-    observed = observed[:, ~np.isnan(observed[0])]
+    used, layout = np.flatnonzero(counts > lags), parts[0].layout
+    observed = np.hstack([parts[k].values for k in used])
     limits = read_bounds(bounds, observed, layout)
     choices = read_whole_numbers(whole_numbers, observed, layout)
-    rounded = [
-        is_whole(y) if choice is None else choice
-        for y, choice in zip(observed, choices, strict=True)
+    whole = [
+        is_whole(row[~np.isnan(row)]) and np.nanmedian(np.abs(row)) < 2**52 for row in observed
     ]
-    floors = tuple(_point_mass(y, lower) for y, (lower, _) in zip(observed, limits, strict=True))
-    floored = [floor is not None for floor in floors]
-    logs = tuple(
-        bounds is None
-        and not floored[variable]
-        and not (
-            rounded[variable] and observed[variable].min() < 10
-        )  # small counts may well reach 0
-        and grows_in_proportion([parts[index].values[variable] for index in used])
-        for variable in range(len(observed))
+    data = Data(
+        values=[parts[k].values for k in used],
+        known=[known[k] for k in used],
+        inputs=inputs,
+        supports=[
+            (*pair, bool(w if own is None else own))
+            for pair, w, own in zip(limits, whole, choices, strict=True)
+        ],
+        may_rest=[not (w and own is False) for w, own in zip(whole, choices, strict=True)],
+        may_log=bounds is None,
     )
-    for variable in np.flatnonzero(logs):  # a path must keep a logarithm
-        limits[variable] = (max(limits[variable][0], sys.float_info.min), limits[variable][1])
-    support = Support(tuple(limits), tuple(rounded), floors)
-
-    share = min(1, max(WINDOW_VALUES // (lags * len(observed)), 2 * lags) / count)
-    pieces, known_pieces = [], []
-    for index in used:
-        scaling = fit_scaling(parts[index].values, logs, floors)
-        at = ends[index] if share == 1 else ends[index][generator.random(len(ends[index])) < share]
-        pieces.append(scaling.apply(parts[index].values)[:, at - np.arange(lags + 1)[:, None]])
-        known_pieces.append(known[index][:, at])
-    stacked, given = np.concatenate(pieces, axis=2), np.hstack(known_pieces)
-    targets, windows = stacked[:, 0], stacked[:, 1:]
-    with single_threaded_blas():
-        linear, residuals = fit_autoregression(windows, targets, given, cycles, floored)
-    # Not the left-out prediction, which would give its own residual away.
-    features = linear.describe(windows, linear.predict(windows, given), given)
-    residuals[floored] = targets[floored]  # subtracting a prediction would smear the point mass
-    model = fit(
-        residuals.T,
-        features.T,
-        generator,
-        bounds=(None, None),
-        whole_numbers=False,
+    effort = Effort(
+        backend=kernels,
+        rng=generator,
         steps=steps,
+        learning_rate=None,
         callback=callback,
         progress=progress,
-        backend=backend,
-        threads=threads,
+        patience=PATIENCE,
     )
-    seen = np.array([features.min(axis=1), features.max(axis=1)])
-    step = parts[0].frequency
-    shared = scaling if len(parts) == 1 else None
-    return Forecaster(layout, horizon, step, support, logs, shared, inputs, linear, seen, model)
+    with single_threaded_blas(), kernels.active():
+        method, results = fit_direct(data, horizon, cycles, lags, effort)
+    for result in results:
+        if result.status in (Status.INTERRUPTED, Status.NOT_FINITE):
+            warnings.warn(result.message, TrainingWarning, stacklevel=2)
+    calendar = (
+        max(parts, key=lambda part: len(part.positions)).calendar if parts[0].is_dated else None
+    )
+    return Forecaster(layout, horizon, calendar, columns, method)
 
 
 def _read_seasons(seasons: Any) -> tuple[int, ...]:
@@ -162,66 +151,46 @@ def _read_seasons(seasons: Any) -> tuple[int, ...]:
     return tuple(whole_number("each of seasons", season, 1, MAX_LAGS // 2) for season in given)
 
 
-def _point_mass(y: Floats, lower: float) -> float | None:
-    """The lower bound if y often rests on it, or a value that most of y has and returns to."""
-    if (y == lower).mean() > FLOOR_SHARE:
-        return lower
-    median = float(np.median(y))
-    at = y == median
-    return median if at.mean() > 0.5 and (at[1:] & ~at[:-1]).sum() >= LEAST_RETURNS else None
+def _read_parts(panel: Panel) -> list[Series]:
+    """The longest one's calendar serves any that are too short or sparse to show their own."""
+    first = next(iter(panel.parts))
+    layout = read_series(panel.name(first), panel.parts[first]).layout
+    dated = {key: part for key, part in panel.parts.items() if hasattr(part, "iloc")}
+    calendar = None
+    if panel.source is not None and len(dated) > 1:
+        key = max(dated, key=lambda key: len(dated[key]))
+        longest = read_series(panel.name(key), dated[key])
+        calendar = longest.calendar if longest.is_dated else None
+    return [
+        read_series(panel.name(key), part, layout, calendar) for key, part in panel.parts.items()
+    ]
 
 
 def _read_known(
-    x: Any, series: Any, named: list[tuple[str, Any]], parts: list[Series]
-) -> tuple[Inputs | None, list[Floats]]:
-    """x's description, and its values (inputs, length) for each series, gaps filled in."""
+    x: Any, panel: Panel, parts: list[Series], columns: LongColumns
+) -> tuple[Schema | None, list[Floats]]:
+    """x's description, and its values (inputs, length) for each series."""
     if x is None:
         return None, [np.empty((0, part.values.shape[1])) for part in parts]
-    if isinstance(series, Mapping):
-        if not isinstance(x, Mapping) or x.keys() != series.keys():
-            raise ValueError("x must be a dict with the same keys as series")
-        x = [x[key] for key in series]
-    several = named[0][0] != "series"
-    if several and not isinstance(x, list | tuple | np.ndarray):
-        raise TypeError(f"x must be a list with a table for each series, not {type(x).__name__}")
-    tables = list(x) if several else [x]
-    if len(tables) != len(parts):
-        raise ValueError(f"x has {len(tables)} tables for {len(parts)} series")
-    for (name, part), table in zip(named, tables, strict=True):
-        check_aligned(name, part, table)
+    tables = split_x(x, panel, columns)
+    for (key, given), part, table in zip(panel.parts.items(), parts, tables, strict=True):
+        if not part.is_dated:
+            check_aligned(panel.name(key), given, table)
     together = tables[0]
     if all(hasattr(table, "iloc") for table in tables):  # to find a level that only one has
         import pandas as pd
 
-        together = pd.concat(tables)
-    inputs = describe_inputs(together)
-    return inputs, [read_known(inputs, *pair) for pair in zip(tables, parts, strict=True)]
+        together = pd.concat({id(table): table for table in tables}.values())
+    inputs = describe_x(together)
+    return inputs, [known_during(inputs, *pair) for pair in zip(tables, parts, strict=True)]
 
 
-def _window_ends(values: Floats, lags: int) -> Any:
-    """The positions that have a value, and `lags` values just before it."""
-    positions = np.arange(values.shape[1])
-    last_gap = np.maximum.accumulate(np.where(np.isnan(values[0]), positions, -1))
-    return np.flatnonzero(positions - last_gap > lags)
-
-
-def _choose_lags(parts: list[Series], seasons: tuple[int, ...]) -> int:
+def _choose_lags(counts: Any, seasons: tuple[int, ...]) -> int:
     """As long as the data afford, since the prior shrinks needless lags away."""
-    total = sum(np.count_nonzero(~np.isnan(part.values[0])) for part in parts)
-    plain, longest = int(np.clip(total // 8, 2, 112)), max(seasons, default=0)
-    cycles = 3 if longest <= 100 else 2 if longest <= 500 else 1
-    wishes = [extra * longest + sum(seasons) + 8 for extra in reversed(range(cycles))] + [
-        longest + 2
-    ]
-    wishes = [min(max(wish, plain), MAX_LAGS) for wish in wishes]
-    least = longest + 1
-    # Each series should be able to serve as a history, unless its last run is hopelessly short.
-    runs = [int(np.argmax(np.append(np.isnan(part.values[0, ::-1]), True))) for part in parts]
-    room = min((run for run in runs if run >= max(least, 6)), default=MAX_LAGS)
-    for lags in [*wishes, *(wish for wish in (48, 24, 12, 6, 3, 2) if least < wish < plain)]:
-        if (
-            lags <= room
-            and sum(len(_window_ends(part.values, lags)) for part in parts) >= 0.7 * total
-        ):
-            return lags
-    return least
+    longest, total = max(seasons, default=0), counts.sum()
+    wish = max(2 * longest + sum(seasons) + 8, min(total // 8, PLAIN_LAGS))
+    # Each series should be able to serve as a history, unless it is hopelessly short.
+    room = min(counts[counts > max(longest, 5)], default=0)
+    options = np.arange(min(wish, room, MAX_LAGS), longest + 1, -1)
+    afforded = (lags for lags in options if (counts - lags).clip(0).sum() >= 0.7 * total)
+    return int(next(afforded, longest + 1))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import numbers
 import os
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..._backends import CPU, Backend, deliver, select_backend
+from ..._backends import CPU, deliver, select_backend
 from ..._core import (
     MAX_HORIZON,
     MAX_SIZE,
@@ -18,58 +19,43 @@ from ..._core import (
     Record,
     Seed,
     check_aligned,
-    checked_array,
-    flag,
     random_generator,
-    require,
     whole_number,
 )
-from ..._data import Inputs, Layout, Series, despike, read_series
+from ..._data import (
+    Calendar,
+    Layout,
+    LongColumns,
+    Panel,
+    Series,
+    known_ahead,
+    known_during,
+    read_series,
+    split_series,
+    split_x,
+)
+from ..._optimize import single_threaded_blas
 from ..._storage import pickled_record, register_kind, save_record
-from ..._transforms import Scaling, fit_scaling, restrict
-from ..conditional.model import ConditionalModel
-from ..model import Model, read_level, refuse_overflow
-from ..table.model import TableModel
-from .autoregression import Autoregression
-from .results import Backtest, Forecast, fair_crps
+from ..format1.recursion import Recursion
+from ..model import read_level
+from .direct import Direct
+from .results import Backtest, Forecast, PanelForecast, fair_crps
 
-PATH_VALUES = 2**22  # in the windows of the paths that advance together
-
-
-class Support(NamedTuple):
-    bounds: tuple[tuple[float, float], ...]
-    rounded: tuple[bool, ...]
-    floors: tuple[float | None, ...]  # point masses that the series rest on, mostly lower bounds
-
-
-def read_known(inputs: Inputs, x: Any, series: Series) -> Floats:
-    """x, which has a row for each given row of the series, as (inputs, length)."""
-    given = inputs.read(x)
-    if given.shape[1] != len(series.positions):
-        raise ValueError(f"x has {given.shape[1]} rows, but its series has {len(series.positions)}")
-    known = np.zeros((len(given), series.values.shape[1]))
-    known[:, series.positions] = given
-    return known
+SCORED_VALUES = 2**22  # in the paths that a backtest holds at a time
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Forecaster:
     """Draws joint future paths. `fit_forecaster` and `load` make one; threads may share it.
 
-    Each step is a linear prediction from the window, plus a draw from a conditional model of what
-    that misses. The draw joins the window for the next step.
+    A history may be one series, or several in any form that `fit_forecaster` takes.
     """
 
     _layout: Layout
     _horizon: int
-    _step: str | None  # the time index's frequency
-    _support: Support
-    _logs: tuple[bool, ...]
-    _scaling: Scaling | None  # None if each history sets its own
-    _inputs: Inputs | None
-    _linear: Autoregression
-    _seen: Floats  # (2, features): the least and the greatest in training
-    _model: Model
+    _calendar: Calendar | None
+    _columns: LongColumns
+    _method: Direct | Recursion
 
     @property
     def horizon(self) -> int:
@@ -77,8 +63,8 @@ class Forecaster:
 
     @property
     def lags(self) -> int:
-        """How many of the latest values a forecast needs."""
-        return self._linear.lags
+        """How many values a forecast needs."""
+        return self._method.lags
 
     @property
     def columns(self) -> tuple[Name, ...] | None:
@@ -99,7 +85,7 @@ class Forecaster:
     ) -> Array:
         """Paths that continue `history`: (horizon, size), with a last axis for several variables.
 
-        `x` has the known inputs for the steps ahead, if the fit had any.
+        Several series come first. `x` has the known inputs for the steps ahead, if the fit had any.
         """
         forecast = self.forecast(history, rng, x=x, size=size, backend=backend, threads=threads)
         return deliver(CPU, forecast.paths, history)
@@ -113,36 +99,37 @@ class Forecaster:
         size: int = 1000,
         backend: str | None = None,
         threads: int | None = None,
-    ) -> Forecast:
+    ) -> Forecast | PanelForecast:
         """As `sample`, with the paths' times, their summaries and a fan chart."""
         size = whole_number("size", size, 1, MAX_SIZE)
-        kernels = select_backend(backend, threads, history)
-        past, known = self._read("history", history), np.empty((0, self.horizon))
-        if self._needs_x(x):
-            assert self._inputs is not None
-            known = self._inputs.read(x)
-            if known.shape[1] != self.horizon:
+        kernels, generator = select_backend(backend, threads, history), random_generator(rng)
+        panel, parts = self._read("history", history)
+        tables, known = self._split_x(x, panel), np.empty((0, len(parts), self.horizon))
+        if inputs := self._method.inputs:
+            pairs = zip(tables, parts, strict=True)
+            known = np.stack([known_ahead(inputs, *pair, self.horizon) for pair in pairs], axis=1)
+        pasts = [self._positive(part.values) for part in parts]
+        for key, part, past in zip(panel.parts, parts, pasts, strict=True):
+            if (np.isnan(past) > np.isnan(part.values))[:, -self.lags :].any():
                 raise ValueError(
-                    f"x must have a row for each of the {self.horizon} steps ahead, "
-                    f"not {known.shape[1]}"
+                    f"{panel.name(key)} must be positive, since the fit found growth in proportion "
+                    "and took logs; to prevent that, fit with bounds="
                 )
-            if hasattr(getattr(x, "index", None), "freq") and hasattr(past.index, "freq"):
-                ahead = past.times(past.values.shape[1], past.values.shape[1] + self.horizon)
-                if not (x.index == ahead).all():
-                    raise ValueError(f"x must be for the steps from {ahead[0]}, not {x.index[0]}")
-        present = np.flatnonzero(np.append(True, np.isnan(past.values[0])))
-        if (available := past.values.shape[1] - present[-1]) < self.lags:
-            gap = " after its last gap" if len(present) > 1 else ""
-            raise ValueError(
-                f"history has {available} values{gap}, and a forecast needs {self.lags}; "
-                "give more, or fit with a smaller lags="
-            )
-        return Forecast(past, self._paths(kernels, past.values, known, size, random_generator(rng)))
+            count, where = self._method.usable(past)
+            if count < self.lags:
+                raise ValueError(
+                    f"{panel.name(key)} has {count} values{where}, and a forecast needs "
+                    f"{self.lags}; give more, or fit with a smaller lags="
+                )
+        with single_threaded_blas():
+            paths = self._method.paths(kernels, pasts, known, size, generator)
+        forecasts = [Forecast(part, paths[:, k], panel.source) for k, part in enumerate(parts)]
+        return forecasts[0] if panel.is_lone else PanelForecast(panel, forecasts)
 
     def backtest(
         self,
         series: Any,
-        start: int,
+        start: Any,
         rng: Seed = None,
         *,
         x: Any = None,
@@ -152,44 +139,65 @@ class Forecaster:
         backend: str | None = None,
         threads: int | None = None,
     ) -> Backtest:
-        """Forecast from row `start` of the series and every `stride` after, by default a horizon.
+        """Forecast from `start`, a row's number or a date, and every `stride` after it.
 
-        Each forecast sees only the values before its origin. The forecaster is not fitted again, so
-        start after the rows that it was fitted to. Origins next to a gap are left out.
+        The stride is by default a horizon. Each forecast sees only the values before its origin.
+        The forecaster is not fitted again, so start after the rows that it was fitted to. Origins
+        with a gap ahead are left out, unless most have one.
         """
         kernels, generator = select_backend(backend, threads, series), random_generator(rng)
-        whole, horizon = self._read("series", series), self.horizon
-        start = whole_number("start", start, 0, len(whole.positions) - 1)
+        (panel, parts), horizon = self._read("series", series), self.horizon
         stride = horizon if stride is None else whole_number("stride", stride)
         size, half = whole_number("size", size, 2, MAX_SIZE), read_level("level", level) / 2
-        values, known = whole.values, np.empty((0, whole.values.shape[1]))
-        if self._needs_x(x):
-            assert self._inputs is not None
-            check_aligned("series", series, x)
-            known = read_known(self._inputs, x, whole)
-        origins = [
-            origin
-            for origin in range(whole.positions[start], values.shape[1] - horizon + 1, stride)
-            if origin >= self.lags
-            and not np.isnan(values[0, origin - self.lags : origin + horizon]).any()
-        ]
-        if not origins:
+        if not (parts[0].is_dated and not isinstance(start, numbers.Number)):
+            start = whole_number("start", start, 0, max(len(own.positions) for own in parts) - 1)
+        tables, inputs, cases = self._split_x(x, panel), self._method.inputs, []
+        for (key, given), part, table in zip(panel.parts.items(), parts, tables, strict=True):
+            if not part.is_dated:
+                check_aligned(panel.name(key), given, table)
+            known = known_during(inputs, table, part) if inputs else part.values[:0]
+            values = self._positive(part.values)
+            origins = range(_place_of(start, part), values.shape[1] - horizon + 1, stride)
+            cases += [
+                (
+                    key,
+                    part.times(at, at + 1),
+                    values[:, :at],
+                    *(own[:, at : at + horizon] for own in (known, part.values)),
+                )
+                for at in origins
+                if self._method.usable(values[:, :at])[0] >= self.lags
+            ]
+        complete = [case for case in cases if not np.isnan(case[4]).any()]
+        if 2 * len(complete) >= len(cases) or isinstance(self._method, Recursion):
+            cases = complete
+        if not cases:
             raise ValueError(
                 f"series has no origin from start={start} on with {self.lags} values before it "
                 f"and {horizon} from it"
             )
-        scores, inside, usable = [], [], np.where(np.isnan(values), np.nan, whole.observed)
-        for origin in origins:
-            ahead = slice(origin, origin + horizon)
-            # Cleaned anew, since telling a spike from a level shift takes the values after it.
-            past = despike(usable[:, :origin])
-            paths = self._paths(kernels, past, known[:, ahead], size, generator)
-            came = whole.observed[:, ahead]
-            low, high = np.quantile(paths, [0.5 - half, 0.5 + half], axis=2)
-            scores.append(fair_crps(paths, came))
-            inside.append((low <= came) & (came <= high))
-        by_origin = (self._layout.arrange(np.stack(part, axis=1)) for part in (scores, inside))
-        return Backtest(whole.times(0, values.shape[1])[origins], *by_origin)
+        ids, times, pasts, *futures = zip(*cases, strict=True)
+        ahead, came = (np.stack(own, axis=1) for own in futures)
+        scores, inside = np.empty(came.shape), np.empty(came.shape, bool)
+        for first in range(
+            0, len(cases), step := max(1, SCORED_VALUES // (size * came[:, 0].size))
+        ):
+            some = slice(first, first + step)
+            with single_threaded_blas():
+                paths = self._method.paths(kernels, pasts[some], ahead[:, some], size, generator)
+            low, high = np.quantile(paths, [0.5 - half, 0.5 + half], axis=3)
+            scores[:, some] = fair_crps(paths, came[:, some])
+            inside[:, some] = (low <= came[:, some]) & (came[:, some] <= high)
+        origins = (
+            times[0].append(list(times[1:]))
+            if hasattr(times[0], "append")
+            else np.concatenate(times)
+        )
+        return Backtest(
+            origins,
+            *map(self._layout.arrange, (scores, inside)),
+            None if panel.is_lone else list(ids),
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, which `flatrank.load` reads. A failure leaves an earlier file intact."""
@@ -198,113 +206,73 @@ class Forecaster:
     def __reduce__(self) -> tuple[Any, ...]:
         return pickled_record(self._record(), None)
 
-    def _read(self, argument: str, series: Any) -> Series:
-        read = read_series(argument, series, self._layout, self._step)
-        unusable = np.asarray((read.values[list(self._logs)] <= 0).any(axis=0))
-        if argument == "history" and unusable[-self.lags :].any():
-            raise ValueError(
-                "history must be positive, since the fit found growth in proportion and took logs; "
-                "to prevent that, fit with bounds="
-            )
-        read.values[:, unusable] = np.nan
-        return read
+    def _read(self, argument: str, series: Any) -> tuple[Panel, list[Series]]:
+        panel = split_series(argument, series, self._columns, self._layout.dimensions)
+        named = ((panel.name(key), part) for key, part in panel.parts.items())
+        return panel, [read_series(*pair, self._layout, self._calendar) for pair in named]
 
-    def _needs_x(self, x: Any) -> bool:
-        if (x is None) != (self._inputs is None):
+    def _positive(self, values: Floats) -> Floats:
+        """With a gap for each value that has no logarithm but needs one."""
+        return np.where((values <= 0) & np.array(self._method.logs)[:, None], np.nan, values)
+
+    def _split_x(self, x: Any, panel: Panel) -> list[Any]:
+        if (x is None) != (self._method.inputs is None):
             raise ValueError("x is needed if, and only if, the forecaster was fitted with x")
-        return x is not None
-
-    @refuse_overflow
-    def _paths(
-        self, backend: Backend, past: Floats, known: Floats, size: int, rng: np.random.Generator
-    ) -> Floats:
-        """(d, horizon, size)"""
-        scaling = self._scaling or fit_scaling(past, self._logs, self._support.floors)
-        window, shift = self._linear.relocate(scaling.apply(past[:, : -self.lags - 1 : -1]))
-        shift = shift[:, None]
-        dimensions, horizon = len(past), self.horizon
-        paths = np.empty((dimensions, horizon, size))
-        together = max(1, PATH_VALUES // (dimensions * (self.lags + horizon)))
-        for first in range(0, size, together):
-            count = min(together, size - first)
-            tape = np.empty((dimensions, horizon + self.lags, count))  # time runs backward
-            tape[:, horizon:] = window[:, :, None]
-            for step in range(horizon):
-                windows = tape[:, horizon - step : horizon - step + self.lags]
-                now = np.broadcast_to(known[:, step, None], (len(known), count))
-                values = scaling.undo(self._advance(backend, windows, now, rng) + shift)
-                for row, bounds, rounded in zip(values, *self._support[:2], strict=True):
-                    row[:] = restrict(row, *bounds, rounded)
-                paths[:, step, first : first + count] = values
-                tape[:, horizon - step - 1] = scaling.apply(values) - shift
-        return paths
-
-    def _advance(
-        self, backend: Backend, windows: Floats, known: Floats, rng: np.random.Generator
-    ) -> Floats:
-        predicted = self._linear.predict(windows, known)
-        # Held to what training saw, or one wild draw could feed on itself.
-        features = self._linear.describe(windows, predicted, known).clip(*self._seen[:, :, None])
-        predicted[[floor is not None for floor in self._support.floors]] = 0  # drawn whole
-        return predicted + self._model._draw(backend, features, 1, rng)[:, :, 0]
+        return [None] * len(panel.parts) if x is None else split_x(x, panel, self._columns)
 
     def _record(self) -> Record:
+        calendar = self._calendar
+        is_old = isinstance(self._method, Recursion)
         return {
-            "kind": "forecaster",
             "layout": asdict(self._layout),
             "horizon": self._horizon,
-            "step": self._step,
-            "support": self._support._asdict(),
-            "logs": self._logs,
-            "scaling": self._scaling and np.array(self._scaling[1:]).reshape(2, -1).tolist(),
-            "inputs": self._inputs and asdict(self._inputs),
-            "linear": asdict(self._linear),
-            "seen": self._seen,
-            "model": self._model._record(),
+            "step": calendar and (calendar.frequency if is_old else calendar.record()),
+            "columns": asdict(self._columns),
+            **self._method.record(),
         }
 
     @classmethod
-    def _from_record(cls, record: Record, noise: None) -> Forecaster:
-        layout, line = Layout.from_record(record["layout"]), record["linear"]
-        kind = TableModel if record["model"]["kind"] == "table" else ConditionalModel
-        model, d = kind._from_record(record["model"], noise), layout.dimensions
-        inputs = None if record["inputs"] is None else Inputs.from_record(record["inputs"])
-        known, lags = inputs.width if inputs else 0, whole_number("lags", line["weights"].shape[-1])
-
-        def flags(values: Any) -> tuple[bool, ...]:
-            require(len(values) == d)
-            return tuple(flag("a flag", value) for value in values)
-
-        logs, scaling = flags(record["logs"]), None
-        if record["scaling"] is not None:
-            scaling = Scaling(logs, *checked_array(np.array(record["scaling"], float), 2, d))
-            require((scaling.scales > 0).all())
-        bounds = tuple((float(low), float(high)) for low, high in record["support"]["bounds"])
-        floors = tuple(at if at is None else float(at) for at in record["support"]["floors"])
-        linear = Autoregression(
-            checked_array(line["weights"], d, d, lags),
-            checked_array(line["known_weights"], d, known),
-            checked_array(line["intercepts"], d),
-            checked_array(line["levels"], 2, d),
-            checked_array(line["extremes"], 2, d),
-            flags(line["reverts"]),
-            tuple(whole_number("a season", season) for season in line["seasons"]),
+    def _from_record(cls, record: Record, _noise: None) -> Forecaster:
+        """The first release's pickles name this method."""
+        layout, method = (
+            Layout.from_record(record["layout"]),
+            Direct if record["kind"] == "direct" else Recursion,
         )
-        width = len(linear.describe(np.zeros((d, lags, 1)), np.zeros((d, 1)), np.zeros((known, 1))))
-        require(len(bounds) == len(floors) == d == model._layout.dimensions)
-        require(all(low < high for low, high in bounds) and isinstance(record["step"], str | None))
         return cls(
             layout,
             whole_number("horizon", record["horizon"], most=MAX_HORIZON),
-            record["step"],
-            Support(bounds, flags(record["support"]["rounded"]), floors),
-            logs,
-            scaling,
-            inputs,
-            linear,
-            checked_array(record["seen"], 2, width),
-            model,
+            Calendar.from_record(record["step"]),
+            LongColumns.from_record(record.get("columns", asdict(LongColumns()))),
+            method.from_record(record, layout.dimensions),
         )
 
 
+def _place_of(start: Any, series: Series) -> int:
+    """Of a row, counted in the order of time, or of the first step from a date on."""
+    if isinstance(start, int):
+        return int(
+            np.append(np.sort(series.positions), series.values.shape[1])[
+                min(start, len(series.positions))
+            ]
+        )
+    try:
+        return len(series.index[series.index < _as_time(start, series.index)])
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"start must be a row's number or a time of the series: {error}") from None
+
+
+def _as_time(start: Any, index: Any) -> Any:
+    import pandas as pd
+
+    if not isinstance(index, pd.DatetimeIndex):
+        return (
+            pd.Period(start, index.freq)
+            if isinstance(index, pd.PeriodIndex)
+            else pd.Timedelta(start)
+        )
+    time = pd.Timestamp(start)
+    return time if time.tz else time.tz_localize(index.tz)
+
+
 register_kind("forecaster", Forecaster._from_record)
+register_kind("direct", Forecaster._from_record)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._core import Floats, whole_number
-from ..._data import Series
+from ..._data import Panel, Series, from_pandas
 from ..model import read_levels
 
 if TYPE_CHECKING:
@@ -19,8 +20,15 @@ if TYPE_CHECKING:
 class Forecast:
     """Joint paths, and their summaries at each step. For a pandas history those are pandas too."""
 
-    def __init__(self, past: Series, paths: Floats) -> None:
-        self._past, self._paths = past, paths  # (d, horizon, size)
+    def __init__(self, past: Series, paths: Floats, source: Any = None) -> None:
+        self._past, self._paths, self._source = past, paths, source  # (d, horizon, size)
+
+    def __repr__(self) -> str:
+        (_, horizon, size), layout = self._paths.shape, self._past.layout
+        names = ", ".join(map(layout.label, range(layout.dimensions)))
+        return (
+            f"<flatrank Forecast of {names}: {size} paths of {horizon} steps from {self.index[0]}>"
+        )
 
     @property
     def paths(self) -> Floats:
@@ -52,6 +60,28 @@ class Forecast:
         half = read_levels("level", level) / 2
         return self.quantile(0.5 - half), self.quantile(0.5 + half)
 
+    def to_frame(self, q: ArrayLike = (0.05, 0.5, 0.95)) -> Any:
+        """A row for each step: its time, "mean", and a column for each of q, named as in "0.05".
+
+        Several variables have a row each, and a column "variable". It is in the library of a long
+        frame that was the history, and else in pandas.
+        """
+        return _as_frame([self._columns(q)], self._source)
+
+    def _columns(self, q: ArrayLike) -> dict[Any, Any]:
+        import pandas as pd
+
+        levels, (d, horizon, _) = read_levels("q", q).ravel(), self._paths.shape
+        times, layout = pd.Index(self.index), self._past.layout
+        columns = {"time" if times.name is None else times.name: times.repeat(d)}
+        if d > 1:
+            columns["variable"] = pd.Index(list(layout.names or range(d)) * horizon)
+        quantiles = np.quantile(self._paths, levels, axis=2, method="inverted_cdf")
+        pairs = zip(
+            ["mean", *map(str, levels)], [self._paths.mean(axis=2), *quantiles], strict=True
+        )
+        return columns | {name: pd.Index(own.T.ravel()) for name, own in pairs}
+
     def plot(self, past: int | None = None) -> Figure:
         """A fan chart after the last `past` values, or four horizons. Needs the plot extra."""
         from ..plots import plot_fan
@@ -60,7 +90,7 @@ class Forecast:
         start = max(0, length - (4 * horizon if past is None else whole_number("past", past, 0)))
         times = self._past.times(start, length + horizon)
         times = times.to_timestamp() if hasattr(times, "to_timestamp") else times
-        shown = self._past.observed[:, start:]
+        shown = self._past.values[:, start:]
         return plot_fan(self._past.layout, times[-horizon:], times[:-horizon], shown, self._paths)
 
     def _table(self, values: Floats, levels: Floats | None) -> Any:
@@ -79,7 +109,55 @@ class Forecast:
         return pd.DataFrame(array.reshape(len(array), -1), self.index, columns)
 
 
-@dataclass(frozen=True, eq=False)
+class PanelForecast(Mapping[Any, Forecast]):
+    """A `Forecast` for each series' id. The series' paths are independent of one another."""
+
+    def __init__(self, panel: Panel, forecasts: Sequence[Forecast]) -> None:
+        self._id_names, self._source = panel.id_names, panel.source
+        self._forecasts = dict(zip(panel.parts, forecasts, strict=True))
+
+    def __getitem__(self, key: Any) -> Forecast:
+        return self._forecasts[key]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._forecasts)
+
+    def __len__(self) -> int:
+        return len(self._forecasts)
+
+    def __repr__(self) -> str:
+        horizon, size = next(iter(self.values())).paths.shape[:2]
+        return f"<flatrank PanelForecast of {len(self)} series: {size} paths of {horizon} steps>"
+
+    @property
+    def paths(self) -> Floats:
+        """(series, horizon, size), with a last axis for several variables."""
+        return np.array([forecast.paths for forecast in self.values()])
+
+    def to_frame(self, q: ArrayLike = (0.05, 0.5, 0.95)) -> Any:
+        """As a `Forecast`'s, after a column of the ids."""
+        import pandas as pd
+
+        parts = []
+        for key, forecast in self.items():
+            columns, keys = forecast._columns(q), key if len(self._id_names) > 1 else [key]
+            pairs, rows = zip(self._id_names, keys, strict=True), len(columns["mean"])
+            parts.append(
+                {name: pd.Index([own] * rows, tupleize_cols=False) for name, own in pairs} | columns
+            )
+        return _as_frame(parts, self._source)
+
+
+def _as_frame(parts: list[dict[Any, Any]], source: Any) -> Any:
+    import pandas as pd
+
+    joined = zip(parts[0], zip(*(part.values() for part in parts), strict=True), strict=True)
+    return from_pandas(
+        pd.DataFrame({name: own[0].append(list(own[1:])) for name, own in joined}), source
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Backtest:
     """Forecasts from many origins, scored against what came.
 
@@ -88,23 +166,33 @@ class Backtest:
     origins : index or array
         The time of each forecast's first step.
     scores : array (origins, horizon), with a last axis for several variables
-        The fair CRPS, in the series' units.
+        The fair CRPS, in the series' units. NaN where the series has a gap.
     inside : bool array, shaped like scores
         Whether the value fell in the central interval.
+    ids : list or None
+        For several series, the id of each origin's.
     """
 
     origins: Any
     scores: Floats
     inside: Any
+    ids: list[Any] | None = None
+
+    def __repr__(self) -> str:
+        crps, coverage = (
+            np.array2string(np.asarray(own), precision=3) for own in (self.crps, self.coverage)
+        )
+        origins, horizon = self.scores.shape[:2]
+        return f"<flatrank Backtest of {origins} origins, {horizon} steps: CRPS {crps}, coverage {coverage}>"
 
     @property
     def crps(self) -> Any:
         """The mean score, for each variable if there are several."""
-        return self.scores.mean(axis=(0, 1))
+        return np.nanmean(self.scores, axis=(0, 1))
 
     @property
     def coverage(self) -> Any:
-        return self.inside.mean(axis=(0, 1))
+        return self.inside.sum(axis=(0, 1)) / (~np.isnan(self.scores)).sum(axis=(0, 1))
 
 
 def fair_crps(samples: Floats, observed: Floats) -> Floats:

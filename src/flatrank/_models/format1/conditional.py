@@ -44,10 +44,6 @@ class EnsembleModel(GridModel):
         self._spreads, self._ensemble, self._noise = spreads, ensemble, ensemble.noise
         self._row_values = features.width
 
-    @property
-    def _width(self) -> int:
-        return self._inputs.width
-
     def _grid(self, x: Floats, points: int) -> Floats:
         return np.sort(self._decode(CPU, x, lambda f: self._ensemble.spread(CPU, f, points)))
 

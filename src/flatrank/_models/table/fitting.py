@@ -16,7 +16,7 @@ from ..._optimize import Callback, Monitor, Status, ending, interruptible, make_
 from ..._transforms import candidate_axes, survey_values
 from ..arguments import FitArguments, check_rows
 from ..conditional.classes import fit_classifier
-from ..conditional.fitting import fit_link, fit_link_on_line
+from ..conditional.fitting import fit_link, fit_simplest_link
 from ..conditional.folds import assign_folds
 from ..conditional.recipe import arrange_rows, check_groups, effort_of
 from ..conditional.rows import Rows
@@ -179,7 +179,9 @@ class _Chain:
             axes = {"scores": [rest]} | dict.fromkeys(VIEWS[1:], candidate_axes(found, bounds))
             grounds = {v: lay_groundwork(views[v], axes[v], None, rng) for v in VIEWS}
             view = min(VIEWS, key=lambda own: grounds[own].cost + OWN_LAW * (own != "scores"))
-            link, result = fit_link_on_line(views[view], grounds[view], self._effort)
+            link, result = fit_simplest_link(
+                views[view], grounds[view], self._effort, with_line=True
+            )
         self._note(result)
         return replace(step, view=view, link=link)
 

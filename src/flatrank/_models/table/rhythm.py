@@ -1,4 +1,4 @@
-"""How much likelier a time is for its hour, its weekday and its day of the month."""
+"""How much likelier a time is for its hour, its day of the month, its month and its weekday."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..._core import Floats, Record, checked_array, positive_number, require
 from ..._transforms import Scores
 
-BINS = (24, 7, 31)
+BINS = (24, 31, 12, 7)
 EXPECTED_DRAWS = 20_000
 
 
@@ -57,4 +57,6 @@ def fit_rhythm(
 def _bins(seconds: Floats) -> list[NDArray[np.intp]]:
     hours = (seconds.clip(-1e15, 1e15) // 3600).astype(np.int64)
     days = (hours // 24).view("M8[D]")
-    return [hours % 24, hours // 24 % 7, (days - days.astype("M8[M]")).astype(np.intp)]
+    months = days.astype("M8[M]")
+    of_month = np.where((days + 1).astype(months.dtype) > months, 30, (days - months).astype(int))
+    return [hours % 24, of_month, months.astype(int) % 12, hours // 24 % 7]  # last days share a bin

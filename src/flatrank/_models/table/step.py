@@ -21,7 +21,7 @@ from .margin import VIEWS, Margin, sizes_of
 from .rhythm import Rhythm
 
 LEAK = 1e-6  # of the likelihood that is left to a row which breaks a rule
-TRIES = 500  # for a time that keeps to the rhythm; a month's first day takes 30 on average
+TRIES = 5000  # for a time that keeps to the rhythm; a year's first day takes 365 on average
 _TO_SCORES = Curve(quadrature(400)[0], np.linspace(-6, 6, 801)[1::2])
 
 
@@ -69,15 +69,16 @@ class Step:
         laws = self._laws(given)
         low, high = self._levels_of_room(laws, given)
         low, high = np.where(high - low < LEAK, [[0], [1]], [low, high])  # and then clipped
+        own = own[rows]
         for _ in range(TRIES):
             some = laws if laws.knots.shape[1] == 1 else replace(laws, knots=laws.knots[:, rows])
-            at = (low[rows] + (high - low)[rows] * own[rows]).clip(1e-16, 1 - 1e-16)
+            at = (low[rows] + (high[rows] - low[rows]) * own).clip(1e-16, 1 - 1e-16)
             y[rows] = some.quantile(logit(at)[:, None])[:, 0]
             if self.rhythm:
                 rows = rows[self.rhythm.at(y[rows]) < self.rhythm.most * rng.random(len(rows))]
             if not self.rhythm or not len(rows):
                 break
-            own = rng.random(given.rows)
+            own = rng.random(len(rows))
         if given.room is None:
             return y
         column = margin.rest.column
