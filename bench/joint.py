@@ -42,7 +42,7 @@ FRESH = {
 
 
 def as_numbers(frame, like):
-    """For the peers and the judge: a label is its rank by frequency, and a gap a value below all."""
+    """For the peers and the judge: a label is its rank by frequency, and a gap lies below all."""
     columns = []
     for name, own in like.items():
         if pd.api.types.is_numeric_dtype(own):

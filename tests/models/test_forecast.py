@@ -91,7 +91,7 @@ def test_several_series_share_a_model_in_their_own_units_and_are_not_joined():
     assert spreads == pytest.approx([1, 1e3], rel=0.15)
 
 
-def test_no_window_crosses_a_gap():
+def test_a_break_across_a_gap_does_no_harm():
     series = (
         np.concatenate([np.arange(100.0), [np.nan], np.arange(100.0) + 500]) + 0.01 * NOISE[:201]
     )
@@ -99,9 +99,7 @@ def test_no_window_crosses_a_gap():
     np.testing.assert_allclose(
         forecaster.sample(500, series, rng=0).T - [600, 601, 602], 0, atol=0.3
     )
-    assert not {98, 99, 100, 104} & set(forecaster.backtest(series, 90, stride=1, size=2).origins)
-    with pytest.raises(ValueError, match="2 values after its last gap, and a forecast needs 4"):
-        forecaster.sample(1, series[:103])
+    assert not {98, 99, 100} & set(forecaster.backtest(series, 90, stride=1, size=2).origins)
 
 
 def test_known_inputs_move_the_forecast():
@@ -148,8 +146,7 @@ def test_a_time_index_is_carried_on_and_its_missing_times_are_gaps(frequency, zo
     same = fr.fit_forecaster(masked, 3, lags=4, **QUICK).sample(50, masked, rng=0)
     assert np.array_equal(same, forecast.paths)
     assert forecaster.backtest(series, 190, size=2).origins[0] == series.index[190]
-    with pytest.raises(ValueError, match="times must increase"):
-        forecaster.sample(1, series[::-1])
+    assert np.array_equal(forecaster.sample(50, series[::-1], rng=0), forecast.paths)
 
 
 def test_a_table_is_matched_by_name_saved_and_plotted(tmp_path):

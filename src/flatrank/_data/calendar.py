@@ -36,7 +36,7 @@ class Calendar:
             found = monday + pd.to_timedelta(WEEK * weeks + np.take(self.week, slots), "s")
             found = found.as_unit(like.unit).rename(like.name)
             return found.tz_localize(like.tz, np.ones(length, bool), "shift_forward")
-        step = self.offset or self.frequency
+        step: Any = self.offset or self.frequency
         if self.months:
             step = pd.DateOffset(months=self.months[0], day=self.months[1])
         if isinstance(like, pd.PeriodIndex):
@@ -52,7 +52,7 @@ class Calendar:
     @classmethod
     def from_record(cls, record: Any) -> Calendar | None:
         if record is None or isinstance(record, str):  # as in format 1
-            return record and cls(record)
+            return cls(record) if record else None
         months, week = tuple(record["months"]), tuple(map(float, record["week"]))
         require(isinstance(record["frequency"], str | None) and len(months) in (0, 2))
         require(all(whole_number("months", own, 1, 1200) for own in months))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import datetime
 import numbers
-import sys
 import warnings
 from dataclasses import dataclass, replace
 from typing import Any
@@ -72,7 +71,7 @@ def describe_column(table: Table, index: int) -> Form:
             return replace(form, levels=levels)
         warn_of_unique_text(table.label(index), field, "draws will repeat them")
         return replace(form, kind="label", levels=levels)
-    if "int" in form.dtype.lower() and (np.abs(field) > 2**53).any():
+    if "int" in form.dtype.lower() and (np.abs(np.asarray(field)) > 2**53).any():
         warnings.warn(
             f"{table.label(index)} has whole numbers too large for float64 to tell apart; "
             "if they are ids, make them text or a category",
@@ -111,7 +110,7 @@ def _describe_dtype(series: Any) -> Form:
         levels = tuple(map(_plain, own.categories.tolist()))
         return Form(kind, "category", levels, str(own.categories.dtype), bool(own.ordered))
     detail, ordered = getattr(dtype, "time_unit", ""), False
-    if isinstance(native, getattr(sys.modules.get("pyarrow"), "ChunkedArray", ())):
+    if series.implementation.is_pyarrow():
         if dtype == nw.Categorical:
             detail = f"{native.type.index_type} {native.type.value_type}"
             ordered = native.type.ordered

@@ -42,7 +42,7 @@ class RankCheck:
 
 
 class Views:
-    """What `check` ranks: the columns, directions across their normal scores, and pairs' products."""
+    """What `check` ranks: columns, directions across their normal scores, and pairs' products."""
 
     def __init__(self, layout: Layout, observed: Floats, rng: np.random.Generator) -> None:
         d, self._ordered = len(observed), np.sort(_gaps_first(observed[:, :20_000]))

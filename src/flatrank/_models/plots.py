@@ -37,7 +37,7 @@ def plot_model(
     figure = pyplot.figure(figsize=(17, 8.5) if in_pairs else (9, 6), layout="constrained")
     summary: Any = figure
     if in_pairs:
-        summary, pairs = figure.subfigures(1, 2, width_ratios=(4, 5))
+        summary, pairs = np.ravel(figure.subfigures(1, 2, squeeze=False, width_ratios=(4, 5)))
     (fit, qq), (ranks, loss) = summary.subplots(2, 2)
     gaps = _place_of_gaps(observed)[:, None]
     observed = np.where(np.isnan(observed), gaps, observed)
@@ -75,7 +75,7 @@ def _draw_correlations(axes: Axes, observed: Floats, draws: Floats) -> None:
     def correlations(columns: Floats) -> Floats:
         scores = normal_scores(columns[:, :: 1 + columns.shape[1] // 10_000])
         with np.errstate(invalid="ignore", divide="ignore"):
-            return np.asarray(np.corrcoef(scores)[np.triu_indices(len(scores), 1)])
+            return np.asarray(np.corrcoef(scores))[np.triu_indices(len(scores), 1)]
 
     axes.axline((0, 0), slope=1, color=DATA, zorder=0)
     axes.plot(correlations(draws), correlations(observed), ".", color=MODEL, label="a pair")
@@ -87,7 +87,7 @@ def _draw_pairs(
     figure: Any, layout: Layout, observed: Floats, draws: Floats, check: RankCheck, gaps: Floats
 ) -> None:
     """Each column's histograms, and below those each pair's scatter."""
-    shown = np.sort(np.argsort(-check.counts[: len(observed)].var(axis=1))[:SHOWN_COLUMNS])
+    shown = np.sort(np.argsort(-check.counts[: len(observed)].var(axis=1))[:SHOWN_COLUMNS]).tolist()
     rng, count = np.random.default_rng(0), min(observed.shape[1], SHOWN_POINTS // 4)
     points = [own[:, rng.permutation(own.shape[1])[:count]] for own in (observed, draws)]
     for column in shown:  # whole numbers are spread over their cells

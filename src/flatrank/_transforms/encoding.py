@@ -141,7 +141,7 @@ def affine_relations(y: Floats, rng: np.random.Generator) -> tuple[tuple[int, ..
     scaled /= np.abs(scaled).max(axis=0)  # so that no outlier dominates
     relations, offsets = np.zeros((len(y), len(y))), np.zeros(len(y))
     # One factorisation clears nearly every column: it finds what those before it leave.
-    left = np.abs(np.linalg.qr(np.roll(scaled, 1, axis=0).T, "r").diagonal())[1:]
+    left = np.abs(np.diagonal(np.linalg.qr(np.roll(scaled, 1, axis=0).T, "r")))[1:]
     suspects = np.flatnonzero(left < 1e-5 * np.sqrt(sample.shape[1]))
     free: list[int] = []
     for index, column in enumerate(y):

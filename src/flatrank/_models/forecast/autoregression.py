@@ -115,10 +115,11 @@ def fit_autoregressions(
         )
         for u, basis, part in zip(others, bases, parts, strict=True):
             cross[:, v, u] = part @ basis
-    shocks = np.linalg.cholesky(misses @ misses.T / max(1, misses.shape[1]) + 1e-6 * np.eye(d))
+    covariance = misses @ misses.T / max(1, misses.shape[1]) + 1e-6 * np.eye(d)
+    shocks = np.linalg.cholesky(covariance).astype(np.float64)
     walk = np.eye(1, len(lags))
     models = [
-        Autoregression(lags * 1.0, o + walk, c, k, shocks)
+        Autoregression(lags.astype(np.float64), o + walk, c, k, shocks)
         for o, c, k in zip(own, cross, known, strict=True)
     ]
     return [*models[:-1], _tamed(models[-1], horizon)]
@@ -136,7 +137,7 @@ def _tamed(model: Autoregression, horizon: int) -> Autoregression:
 
 
 def _basis(count: int, reverts: bool, stepwise: int) -> Floats:
-    """The latest value if it reverts, then each lag less that, or stepwise less the one after it."""
+    """The latest value if it reverts, then each lag less that, or stepwise less the next."""
     basis = np.eye(count)
     basis[np.arange(1, count), stepwise * np.arange(count - 1)] = -1
     basis[0, 0] = reverts

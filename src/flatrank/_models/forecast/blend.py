@@ -17,6 +17,8 @@ PENALTIES = np.array([np.inf, *np.geomspace(10, 1e-4, 11)])  # for each row
 HUBER = 1.5  # spreads, beyond which a miss counts by its size and not its square
 FARTHEST = 30.0  # spreads, that a miss counts for in fitting them
 PRIOR_ROWS = 30.0  # independent ones, at which a step's own spread gets half of the say
+GATE = 1.5  # standard errors, by which moving the weights must beat leaving them
+NEAR = 0.5  # and within which a penalty is as good as the best
 Index = NDArray[np.intp]
 
 
@@ -83,11 +85,8 @@ def _move(terms: Floats, misses: Floats, hat: Floats, blocks: Index, folds: Inde
     return np.asarray(solve(gram, moment)[np.argmax(excess.sum(axis=1) <= NEAR * errors)])
 
 
-GATE, NEAR = 1.5, 0.5
-
-
 def fit_spread(terms: Floats, misses: Floats, steps: Index, length: int) -> ByStep:
-    """For the log of the misses' mean size. The first term is 1. The series have `length` values."""
+    """For the log of the misses' mean size, from `length` values. The first term is 1."""
     weights, found = np.zeros(len(terms)), []
     weights[0] = np.log(np.abs(misses[steps == steps.min()]).mean() + 1e-9)
     for knot, hat in enumerate(_knots(steps)):

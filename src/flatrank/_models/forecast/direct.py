@@ -83,7 +83,7 @@ class Direct:
             ):
                 own = [pasts[k][free, : pasts[k].shape[1] - gap] for k in part]
                 given = np.pad(known[:, part], ((0, 0), (0, 0), (gap, 0)), constant_values=np.nan)
-                out[np.ix_(free, part)] = self._draw(backend, own, given, spreads, size, rng)[
+                out[np.c_[free], part] = self._draw(backend, own, given, spreads, size, rng)[
                     :, :, gap:
                 ]
         for j in sorted(set(range(len(out))) - set(free)):

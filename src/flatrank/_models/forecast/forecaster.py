@@ -157,7 +157,7 @@ class Forecaster:
                 check_aligned(panel.name(key), given, table)
             known = known_during(inputs, table, part) if inputs else part.values[:0]
             values = self._positive(part.values)
-            origins = range(_place_of(start, part), values.shape[1] - horizon + 1, stride)
+            places = range(_place_of(start, part), values.shape[1] - horizon + 1, stride)
             cases += [
                 (
                     key,
@@ -165,7 +165,7 @@ class Forecaster:
                     values[:, :at],
                     *(own[:, at : at + horizon] for own in (known, part.values)),
                 )
-                for at in origins
+                for at in places
                 if self._method.usable(values[:, :at])[0] >= self.lags
             ]
         complete = [case for case in cases if not np.isnan(case[4]).any()]
@@ -195,7 +195,8 @@ class Forecaster:
         )
         return Backtest(
             origins,
-            *map(self._layout.arrange, (scores, inside)),
+            self._layout.arrange(scores),
+            self._layout.arrange(inside),
             None if panel.is_lone else list(ids),
         )
 

@@ -84,7 +84,7 @@ class Guesses:
         return np.vstack([first, np.array(others) - first, *changes])
 
     def errors(self, origins: Index, steps: Index) -> Floats:
-        """(kinds, rows): logs of mean misses. First the long run's, and the others relative to it."""
+        """(kinds, rows): logs of mean misses. First the long run's, then others relative to it."""
         main = self._kinds[0]
         recent = main.adjusted[:, -SMOOTHED:]
         misses = [np.abs(recent - _delayed(main.blended, lead)) for lead in (1, *LEADS)]
@@ -95,8 +95,8 @@ class Guesses:
         rows.append(1 / np.sqrt(self.counts[origins].clip(1)))
         for season in self._seasons:  # at the step's own place in the cycle
             sums, counts = (
-                cycles_of(own, season, 0).sum(axis=1)
-                for own in (misses[0] * self._scored, self._scored * 1.0)
+                cycles_of(np.where(self._scored, own, 0), season, 0).sum(axis=1)
+                for own in (misses[0], np.ones_like(misses[0]))
             )
             share = (sums / usual[:, None] + 3) / (counts + 3)
             rows.append(np.log(share[origins, (steps - 1) % season]))

@@ -110,8 +110,8 @@ def fit_head(
 ) -> tuple[Head, list[OptimizeResult]]:
     farthest, active = float(outlook.steps.max()), ~rests
     if not active.any():
-        zeros = (ByStep(np.zeros((1, len(own)))) for own in (outlook.terms, outlook.errors))
-        return Head(*zeros, farthest, None, 1.0, None), []
+        still, even = (ByStep(np.zeros((1, len(own)))) for own in (outlook.terms, outlook.errors))
+        return Head(still, even, farthest, None, 1.0, None), []
     own, folds = outlook.take(active), blocks % FOLDS
     y = (targets[active] - own.latest) / own.unit
     plain, misses = np.exp(own.errors[0]) * growth[active], y - own.first
@@ -145,7 +145,9 @@ def fit_head(
     )
     classifier, results = None, [result]
     if rests.any() and result.success:
-        classifier, result = fit_classifier(rows_of(active | rests, rests * 1.0), effort)
+        classifier, result = fit_classifier(
+            rows_of(active | rests, rests.astype(np.float64)), effort
+        )
         results.append(result)
     return Head(by_step, widths, farthest, link, float(rests.mean()), classifier), results
 

@@ -36,8 +36,8 @@ class Variable:
         lower, upper, unit = (float(record[key]) for key in ("lower", "upper", "unit"))
         resting = None if record["resting"] is None else float(record["resting"])
         require(lower < upper and 0 < unit < np.inf and np.isfinite(resting or 0))
-        flags = (flag(key, record[key]) for key in ("rounded", "logged"))
-        return cls(lower, upper, *flags, resting, unit, checked_array(record["usual"], 2))
+        rounded, logged = (flag(key, record[key]) for key in ("rounded", "logged"))
+        return cls(lower, upper, rounded, logged, resting, unit, checked_array(record["usual"], 2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +159,7 @@ class Viewer:
     def _rests(
         self, flags: Floats, values: Floats, origins: Index, steps: Index
     ) -> tuple[Floats, Floats]:
-        """The shares of rest, lately and at the step's place in each cycle; and the other values' mean."""
+        """Shares of rest, lately and at the step's place in each cycle; the other values' mean."""
         present, rests = ~np.isnan(flags), np.nan_to_num(flags)
         decays = np.exp(np.arange(1 - self.length, 1)[:, None] / RESTING_SPANS)
         shares = [*(rests @ decays / (present @ decays + 1e-9))[origins].T]

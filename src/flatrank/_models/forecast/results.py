@@ -183,7 +183,8 @@ class Backtest:
             np.array2string(np.asarray(own), precision=3) for own in (self.crps, self.coverage)
         )
         origins, horizon = self.scores.shape[:2]
-        return f"<flatrank Backtest of {origins} origins, {horizon} steps: CRPS {crps}, coverage {coverage}>"
+        scores = f"CRPS {crps}, coverage {coverage}"
+        return f"<flatrank Backtest of {origins} origins, {horizon} steps: {scores}>"
 
     @property
     def crps(self) -> Any:

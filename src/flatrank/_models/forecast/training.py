@@ -28,6 +28,8 @@ WINDOW_VALUES = 6_000_000  # in all the origins' windows, and in all the autoreg
 WINDOW, WINDOW_CYCLES = 600, 8  # a window holds so many values or cycles, if the series do
 LEAST_FUTURES = 12  # that do not overlap, of the farthest step that is trained on
 AT_BOUND, ELSEWHERE = 0.02, 0.25  # the share from which a value is a resting one
+RARE = 0.8  # of a known input's range: so far from its mean, it flags a rare event
+LOG_EVIDENCE = 0.02  # in log-likelihood for each value, since a wrong log costs more than none
 Index = NDArray[np.intp]
 
 
@@ -85,7 +87,7 @@ def _describe(
         sizes, np.ma.filled(terms.mean(axis=1), 0), np.where(ranges > 0, ranges, 1e300)
     )
     variables = [_variable(data, j) for j in free]
-    flagged = ((np.abs(known_terms(own)) > 0.8).any(axis=0) for own in data.known)  # a rare event
+    flagged = (np.abs(known_terms(own)).max(axis=0, initial=0) > RARE for own in data.known)
     pairs = zip(data.values, flagged, strict=True)
     series, usual = zip(
         *(prepare(variables, own[list(free)], flags) for own, flags in pairs), strict=True
@@ -141,9 +143,6 @@ def _grows_in_proportion(rows: list[Floats]) -> bool:
     return bool(gain > 5 + LOG_EVIDENCE * sum(map(len, rows)))
 
 
-LOG_EVIDENCE = 0.02
-
-
 class _Past:
     """The series end to end, cut into blocks of time that are held out whole."""
 
@@ -190,13 +189,13 @@ class _Past:
             )  # a filled latest value would give it away
             terms = self._viewer.known_terms(self._known[owner][:, ends])
             parts.append((filled[:, ends - lags[:, None]] - means[:, None], targets - means, terms))
-        stacked = (np.concatenate(own, axis=-1) for own in zip(*parts, strict=True))
-        return Lagged(*stacked, self._blocks[chosen] % FOLDS), lags, distances
+        windows, targets, terms = (np.concatenate(own, -1) for own in zip(*parts, strict=True))
+        return Lagged(windows, targets, terms, self._blocks[chosen] % FOLDS), lags, distances
 
     def rows(
         self, by_fold: list[Autoregression], rng: np.random.Generator
     ) -> tuple[list[Outlook], Floats, Index]:
-        """Each variable's outlooks, what came, and the blocks. No guess has seen its row's block."""
+        """Each variable's outlooks, what came, and the blocks. No guess saw its row's block."""
         cost = max(
             self._viewer.length, self.farthest * len(by_fold[0].lags) // 200, 2 * self.farthest
         )

@@ -119,7 +119,7 @@ class _Chain:
         self._screen = Screen(rows.y, has_labels, arguments.rng)
 
         def place(j: int) -> tuple[int, int]:
-            """A cluster, the columns of states alone from the finest, numbers, and last the sums."""
+            """A cluster, the columns of states alone from the finest, numbers, and then sums."""
             if margins[j].other >= 0:
                 return 1 + (margins[j].rest is None), 0
             return -(j >= arguments.layout.dimensions), -len(margins[j].shares)

@@ -134,7 +134,7 @@ def fit_margin(
 
 def gaps_of(y: Floats, weights: Floats) -> Margin:
     """A margin that says only whether there is a number."""
-    return _arranged(np.zeros(2), np.bincount(~np.isnan(y), weights, 2))
+    return _arranged(np.zeros(2), np.bincount(~np.isnan(y), weights, 2).astype(np.float64))
 
 
 def _arranged(values: Floats, masses: Floats) -> Margin:
@@ -145,6 +145,10 @@ def _arranged(values: Floats, masses: Floats) -> Margin:
 
 
 def _without(found: Values, dropped: NDArray[np.bool_]) -> Values:
-    values, weights, is_atom = (part[~dropped] for part in found[:3])
+    values, weights, is_atom = (
+        found.values[~dropped],
+        found.weights[~dropped],
+        found.is_atom[~dropped],
+    )
     rows = found.rows * weights.sum() / found.weights.sum()
     return found._replace(values=values, weights=weights, is_atom=is_atom, rows=rows)

@@ -113,7 +113,7 @@ def find_relations(
             rule[list(own.terms)] += rule[own.column] * own.slopes
             floor, rule[own.column] = floor - rule[own.column] * own.offset, 0
         rule[np.abs(rule) < 1e-9 * min(map(abs, coefficients.values()))] = 0
-        worst = sum(rule[k] * bounds[k][int(rule[k] < 0)] for k in np.flatnonzero(rule))
+        worst = sum(rule[k] * bounds[k][int(rule[k] < 0)] for k in np.flatnonzero(rule).tolist())
         if worst < floor - 1e-9 * abs(floor):
             rules.append((rule, floor))
 
@@ -121,7 +121,8 @@ def find_relations(
         lower, upper = bounds[own.column]
         if margins[own.column].other < 0:  # it has only the values that were seen
             lower, upper = np.nanmin(y[own.column]), np.nanmax(y[own.column])
-        add({own.column: 1}, lower), add({own.column: -1}, -upper)
+        add({own.column: 1}, lower)
+        add({own.column: -1}, -upper)
     for kind in {forms[j].kind for j in numbers}:
         alike = [j for j in numbers if forms[j].kind == kind]
         ticks = np.array([forms[j].tick for j in alike])
@@ -139,7 +140,7 @@ def _find_sums(
     rounded: Sequence[bool],
     rng: np.random.Generator,
 ) -> tuple[Sum, ...]:
-    """Of related columns, the one that follows from the others is the smoothest, then the widest."""
+    """Of related columns, the smoothest follows from the others, or else the widest."""
     gaps = np.isnan(y)
 
     def precedence(j: int) -> tuple[float, ...]:
@@ -178,7 +179,7 @@ def _find_orders(y: Floats) -> list[tuple[int, int]]:
             both = y[high, ~np.isnan(y[high] + own)]
             expected = (1 - np.searchsorted(passed, both, "right") / len(passed)).sum()
             ordered[low, high] = expected > EVIDENCE
-    implied = ordered.astype(np.float32) @ (ordered & ~np.isnan(y).any(axis=1)[:, None]) > 0
+    implied = ordered.astype(np.float32) @ (ordered & ~np.isnan(y).any(axis=1, keepdims=True)) > 0
     return [(low, high) for low, high in np.argwhere(ordered & ~implied).tolist()]
 
 

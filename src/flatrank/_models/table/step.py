@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +30,7 @@ class Given(NamedTuple):
 
     backend: Backend
     inputs: Callable[[str], Floats]  # x and the parents' features, in a view
-    state_of: Callable[[int], Floats]
+    state_of: Callable[[int], Any]
     repeats: int  # the rows for each of those
     rows: int
     room: Floats | None
@@ -123,7 +123,7 @@ class Step:
         """(classes, rows)"""
         margin, classes = self.margin, self._classes
         if self.classifier is None:
-            chances = np.bincount(classes, margin.shares)[:, None].repeat(given.rows, 1)
+            chances: Floats = np.outer(np.bincount(classes, margin.shares), np.ones(given.rows))
         else:
             chances = self.classifier.chances(given.backend, given.inputs(VIEWS[0]))
             chances = chances.repeat(given.repeats, 1)
@@ -171,7 +171,7 @@ class Step:
     ) -> Step:
         margin, parents = Margin.from_record(record["margin"]), tuple(record["parents"])
         sizes = x_sizes + sizes_of([earlier[parent] for parent in parents])
-        states, parts = len(margin.shares), {}
+        states, parts = len(margin.shares), dict[str, Any]()
         if record["lookup"] is not None:
             parts["lookup"] = checked_array(
                 record["lookup"], count := len(earlier[parents[0]].shares)

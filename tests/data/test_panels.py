@@ -1,0 +1,94 @@
+"""Several series, in each form that they come in."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import flatrank as fr
+
+DAYS = pd.date_range("2024-01-01", periods=123, name="day")
+LEVELS = {"east": 10, "north": 1000, "west": 100}
+NOISE = np.random.default_rng(0).standard_normal((3, 120))
+SHOPS = {
+    shop: pd.Series(level * (1 + noise / 20), DAYS[:120], name="sold")
+    for (shop, level), noise in zip(LEVELS.items(), NOISE, strict=True)
+}
+STACKED = pd.concat(SHOPS, names=["shop"]).sample(frac=1, random_state=0)
+LONG = STACKED.reset_index()
+NAMES = {"id_col": "shop", "time_col": "day", "target_col": "sold"}
+QUICK = {"rng": 0, "steps": 0}
+
+
+@cache
+def from_dict():
+    return fr.fit_forecaster(SHOPS, 3, **QUICK).forecast(SHOPS, 0, size=50)
+
+
+@pytest.mark.parametrize(
+    ("series", "names"),
+    [
+        (STACKED, {}),
+        (STACKED.swaplevel(), {}),
+        (LONG, NAMES),
+        (LONG.astype({"shop": "category", "day": str}), NAMES),
+        (pl.from_pandas(LONG), NAMES),
+        (pa.Table.from_pandas(LONG), NAMES),
+    ],
+)
+def test_each_form_gives_one_series_for_each_id(series, names):
+    forecast = fr.fit_forecaster(series, 3, **names, **QUICK).forecast(series, 0, size=50)
+    assert list(forecast) == list(LEVELS)
+    assert np.array_equal(forecast.paths, from_dict().paths)
+    assert forecast["north"].mean().to_numpy() == pytest.approx(1000, rel=0.05)
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+def test_to_frame_is_long_and_in_the_callers_library(convert, tmp_path):
+    frame = convert(LONG)
+    fr.fit_forecaster(frame, 3, **NAMES, **QUICK).save(tmp_path / "model")
+    found = fr.load(tmp_path / "model").forecast(frame, 0, size=50).to_frame([0.05, 0.95])
+    assert type(found) is type(frame)
+    found = found if isinstance(found, pd.DataFrame) else found.to_pandas()
+    assert list(found) == ["shop", "day", "mean", "0.05", "0.95"]
+    assert list(zip(found.shop, found.day, strict=True)) == [
+        (shop, day) for shop in LEVELS for day in DAYS[120:]
+    ]
+    np.testing.assert_allclose(found["mean"], from_dict().paths.mean(axis=2).ravel())
+
+
+def test_a_whole_panel_is_backtested_from_a_date():
+    forecaster = fr.fit_forecaster(LONG[LONG.day < "2024-04"], 3, **NAMES, **QUICK)
+    result = forecaster.backtest(LONG, "2024-04-01", rng=0)
+    assert result.ids == [shop for shop in LEVELS for _ in range(9)]
+    assert list(result.origins[:9]) == list(DAYS[91:118:3])
+    by_shop = result.scores.reshape(3, -1).mean(axis=1) / list(LEVELS.values())
+    np.testing.assert_allclose(by_shop, 0.05 / np.pi**0.5, rtol=0.35)  # a normal's CRPS
+    assert "27 origins, 3 steps" in repr(result)
+
+
+def test_a_long_x_is_matched_by_id_and_date():
+    index = pd.MultiIndex.from_product([list(LEVELS), DAYS], names=["shop", "day"])
+    x = pd.DataFrame({"offer": np.random.default_rng(1).integers(2, size=369)}, index)
+    frame = (STACKED * (1 + x.offer[STACKED.index])).rename("sold").reset_index()
+    known = x.reset_index().sample(frac=1, random_state=0)
+    forecaster = fr.fit_forecaster(frame, 3, x=known, **NAMES, **QUICK)
+    found = forecaster.forecast(frame, 0, x=known).to_frame().merge(known)
+    np.testing.assert_allclose(found["mean"], found.shop.map(LEVELS) * (1 + found.offer), rtol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("frame", "names", "message"),
+    [
+        (pd.concat([LONG, LONG[:1]]), NAMES, "repeated times"),
+        (LONG, {"time_col": "day", "target_col": "sold"}, "give id_col"),
+        (LONG, NAMES | {"id_col": "store"}, "no column 'store'"),
+        (LONG.assign(shop=LONG.shop.where(LONG.index > 0)), NAMES, "rows with no id"),
+    ],
+)
+def test_a_frame_that_is_no_panel_is_refused(frame, names, message):
+    with pytest.raises(ValueError, match=message):
+        fr.fit_forecaster(frame, 3, **names, **QUICK)
