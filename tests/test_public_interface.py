@@ -10,12 +10,20 @@ import pytest
 import flatrank as fr
 from flatrank._models.conditional.model import ConditionalModel
 from flatrank._models.diagnostics import RankCheck
-from flatrank._models.forecast.results import Backtest, Forecast
+from flatrank._models.forecast.results import Backtest, Forecast, PanelForecast
 from flatrank._models.generator_model import GeneratorModel
 from flatrank._models.unconditional.model import UnconditionalModel
 
 TESTS = Path(__file__).parent
-MADE_BY_FUNCTIONS = (fr.Model, fr.Forecaster, RankCheck, Forecast, Backtest, Exception)
+MADE_BY_FUNCTIONS = (
+    fr.Model,
+    fr.Forecaster,
+    RankCheck,
+    Forecast,
+    PanelForecast,
+    Backtest,
+    Exception,
+)
 
 
 def arguments(function):
@@ -48,6 +56,7 @@ def interface(module):
             GeneratorModel,
             RankCheck,
             Forecast,
+            PanelForecast,
             Backtest,
         )
         named |= {kind.__name__: kind for kind in kinds}
@@ -80,7 +89,7 @@ def test_released_names_and_arguments_are_kept(module):
 def test_the_api_page_names_all_that_is_public(module):
     words = set(re.findall(r"\w+", (TESTS.parent / "docs" / "api.md").read_text()))
     unnamed = {"__call__", "ConditionalModel", "GeneratorModel", "UnconditionalModel"}
-    unnamed |= {"RankCheck", "Forecast", "Backtest"}
+    unnamed |= {"RankCheck", "Forecast", "PanelForecast", "Backtest"}
     for name, given in interface(module).items():
         names = {*name.split("."), *(one.strip("*").partition("=")[0] for one in given)}
         assert names <= words | unnamed, name

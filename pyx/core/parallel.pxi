@@ -52,6 +52,10 @@ cdef double serial_seconds(const double* seconds, Py_ssize_t blocks) noexcept no
     return total
 
 
+# GNU OpenMP ends the threads that a smaller team leaves out, and the next loop must start new ones.
+cdef Py_ssize_t most_blocks = 1
+
+
 cdef int run_blocks(Worker worker, const void* job, Py_ssize_t blocks,
                     Py_ssize_t scratch_vectors, policy, bint is_long=False) except -1:
     """Calls worker on every block without the GIL, with uninitialised scratch for each thread.
@@ -59,9 +63,11 @@ cdef int run_blocks(Worker worker, const void* job, Py_ssize_t blocks,
     policy is a ThreadPolicy. In a short loop each thread takes the same blocks every time, so that
     it finds their data in its own cache. In a long one it matters more that none waits for another.
     """
-    cdef Py_ssize_t block, threads = 1 if blocks == 1 else min(policy.size(), blocks)
+    global most_blocks
+    most_blocks = max(most_blocks, blocks)
+    cdef Py_ssize_t block, threads = 1 if blocks == 1 else min(policy.size(), most_blocks)
     cdef Py_ssize_t stride = round_up(scratch_vectors + 8, 4)  # no two threads share a cache line
-    cdef cnp.ndarray memory = new_vector(threads * stride * LANES, REAL)
+    cdef cnp.ndarray memory = new_vector(min(threads, blocks) * stride * LANES, REAL)
     cdef vec* scratch = <vec*>align_to_cache_line(cnp.PyArray_DATA(memory))
     if threads == 1:  # stays clear of the OpenMP runtime, which a forked child must not enter
         with nogil:
@@ -73,7 +79,10 @@ cdef int run_blocks(Worker worker, const void* job, Py_ssize_t blocks,
     cdef double elapsed
     with nogil:
         elapsed = -clock()
-        if is_long:
+        if threads > blocks:
+            for block in prange(blocks, schedule="static", num_threads=threads):
+                seconds[block] = timed_block(worker, job, block, scratch + block * stride)
+        elif is_long:
             for block in prange(blocks, schedule="dynamic", num_threads=threads):
                 seconds[block] = timed_block(worker, job, block, scratch + threadid() * stride)
         else:

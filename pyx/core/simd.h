@@ -141,7 +141,11 @@ static inline void scatter_quads(double* sums, const int32_t* at, vec* four) {
 }
 #else
 static inline void gather_quads(const real* table, const int32_t* at, vec* four) {
-    for (int k = 0; k < 4; k++) EACH_LANE four[k][i] = table[at[i] + k];
+    for (int k = 0; k < 4; k++) {
+        vec terms = {0};
+        EACH_LANE terms[i] = table[at[i] + k];
+        four[k] = terms;
+    }
 }
 static inline void scatter_quads(double* restrict sums, const int32_t* at, vec* restrict four) {
     for (int i = 0; i < LANES; i++)

@@ -219,7 +219,10 @@ ALLOWED = {
     "forecast-q": {"scalar"},
     **dict.fromkeys(["sample-x", "mean-x", "interval-x", "cdf-x", "check-x", "predict"], MISSING),
     **dict.fromkeys(["fit-x", "sklearn-X"], MISSING | {"text", "dates"}),
-    "fit_forecaster-x": {"text"},
+    **dict.fromkeys(["forecast-x", "backtest-x"], MISSING),
+    "fit_forecaster-x": MISSING | {"text"},
+    "fit": {"pd.NA"},
+    "fit-y-given-x": {"text", "dates"},
 }
 READ_AS_TABLES = {entry for entry, (name, *_) in ENTRIES.items() if name.lower() == "x"}
 READ_AS_TABLES -= {"objective-x", "resample-x"}
@@ -250,9 +253,11 @@ def test_a_bad_array_is_named_with_its_fault(entry, fault):
     if entry in READ_AS_TABLES:
         name = "[xX]"
         cause = "2 NaN values" if fault in MISSING else "dates" if fault == "dates" else cause
+    if entry == "fit-y-given-x" and fault == "none":
+        cause = "2 NaN values"
     bad, message = spoil(clean), rf"^{name} .*{cause}"
-    if entry == "fit_forecaster" and fault == "ragged":
-        message = "for 2 series"  # rows of different lengths are several series
+    if entry in ("fit_forecaster", "history", "backtest") and fault == "ragged":
+        message = "for 2 series|from 0 to 1"  # rows of different lengths are several series
     if entry in ("sklearn-X", "sklearn-y", "predict"):
         message += "|" + SKLEARN_WORDS.get(fault, message)
     with pytest.raises((ValueError, TypeError), match=message):

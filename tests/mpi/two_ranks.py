@@ -66,7 +66,7 @@ def resampling_and_training_match_one_process():
         assert_match(*([fr.minimize(o, THETA, method, 3).x] for o in (sharded, whole)))
     result = fr.minimize(sharded, THETA, steps=100, learning_rate=0.03, batch_size=200)
     assert_match([result.fun], [whole.value(result.x)])
-    assert result.fun < 0.1 * whole.value(THETA)
+    assert result.fun < 1.5 * fr.minimize(whole, THETA, steps=100, learning_rate=0.03).fun
 
 
 def bad_input_on_one_rank_raises_on_both():

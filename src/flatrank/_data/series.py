@@ -118,9 +118,7 @@ def _by_date(x: Any, needed: Any) -> Any:
 
 def _like(table: Any, values: Any) -> Any:
     """Under the table's names, if it has any."""
-    return (
-        table._constructor(values, columns=table.columns) if hasattr(table, "columns") else values
-    )
+    return type(table)(values, columns=table.columns) if hasattr(table, "columns") else values
 
 
 def _fill_missing(series: Any) -> tuple[Any, Any]:

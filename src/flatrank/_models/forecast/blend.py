@@ -17,8 +17,7 @@ PENALTIES = np.array([np.inf, *np.geomspace(10, 1e-4, 11)])  # for each row
 HUBER = 1.5  # spreads, beyond which a miss counts by its size and not its square
 FARTHEST = 30.0  # spreads, that a miss counts for in fitting them
 PRIOR_ROWS = 30.0  # independent ones, at which a step's own spread gets half of the say
-GATE = 1.5  # standard errors, by which moving the weights must beat leaving them
-NEAR = 0.5  # and within which a penalty is as good as the best
+NEAR = 0.5  # standard errors, within which a penalty is as good as the best
 Index = NDArray[np.intp]
 
 
@@ -78,11 +77,14 @@ def _move(terms: Floats, misses: Floats, hat: Floats, blocks: Index, folds: Inde
         losses[:, held] = hat[held] * np.abs(misses[held] - moves @ own)
     codes = np.unique(blocks, return_inverse=True)[1]
     by_block = np.array([np.bincount(codes, own) for own in losses])
-    excess = by_block - by_block[by_block.sum(axis=1).argmin()]
-    errors = excess.std(axis=1, ddof=1) * np.sqrt(excess.shape[1])
-    if excess[0].sum() <= GATE * errors[0]:
+    best = by_block[by_block.sum(axis=1).argmin()]
+    excess = (by_block - best).sum(axis=1)
+    # A gain in a few blocks is no luck if it dwarfs how much blocks otherwise differ.
+    errors = (by_block - best).std(axis=1, ddof=1).clip(max=best.std()) * np.sqrt(len(best))
+    if excess[0] <= errors[0]:
         return np.zeros(len(terms))
-    return np.asarray(solve(gram, moment)[np.argmax(excess.sum(axis=1) <= NEAR * errors)])
+    kept = 1 - (errors[0] / excess[0]) ** 2  # as James and Stein shrink
+    return np.asarray(kept * solve(gram, moment)[np.argmax(excess <= NEAR * errors)])
 
 
 def fit_spread(terms: Floats, misses: Floats, steps: Index, length: int) -> ByStep:

@@ -43,6 +43,7 @@ from .training import Data, fit_direct
 
 LEAST_WINDOWS = 10
 PLAIN_LAGS = 112  # with no season: four weeks of six-hour steps, or two years of weeks
+TRAINED_SHARE = 0.85  # of the values, that the default lags leave as targets
 PATIENCE = 200  # steps
 
 
@@ -192,5 +193,5 @@ def _choose_lags(counts: Any, seasons: tuple[int, ...]) -> int:
     # Each series should be able to serve as a history, unless it is hopelessly short.
     room = min(counts[counts > max(longest, 5)], default=0)
     options = np.arange(min(wish, room, MAX_LAGS), longest + 1, -1)
-    afforded = (lags for lags in options if (counts - lags).clip(0).sum() >= 0.7 * total)
+    afforded = (lags for lags in options if (counts - lags).clip(0).sum() >= TRAINED_SHARE * total)
     return int(next(afforded, longest + 1))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._core import Floats
 
@@ -54,6 +55,6 @@ def normal_scores(y: Floats) -> Floats:
     return scores
 
 
-def _unit(rows: Floats) -> Floats:
+def _unit(rows: NDArray[np.float32]) -> NDArray[np.float32]:
     rows = rows - rows.mean(axis=1, keepdims=True)
     return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-3))
