@@ -12,7 +12,7 @@ def read(package, item, *dropped):
 def chicago():
     table = read("modeldata", "Chicago")
     when = pd.to_datetime(table.pop("date")).dt
-    return table.assign(weekday=when.day_name(), year=when.year, day=when.dayofyear), "ridership"
+    return table.assign(weekday=when.day_name(), year=when.year, day=when.day_of_year), "ridership"
 
 
 def flights():

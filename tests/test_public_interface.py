@@ -31,7 +31,7 @@ def arguments(function):
     return [
         "*" * (one.kind is one.KEYWORD_ONLY)
         + one.name
-        + ("" if one.default is one.empty else f"={one.default!r}")
+        + ("" if one.default is one.empty else f"={one.default!r}".replace(" ", ""))
         for one in found
         if one.name != "self"
     ]

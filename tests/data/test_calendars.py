@@ -13,7 +13,7 @@ QUICK = {"rng": 0, "steps": 0, "lags": 4}
 
 def weekday_hours():
     hours = pd.date_range("2024-01-01", periods=3000, freq="h")
-    return hours[(hours.weekday < 5) & (hours.hour >= 9) & (hours.hour < 17)]
+    return hours[(hours.day_of_week < 5) & (hours.hour >= 9) & (hours.hour < 17)]
 
 
 CALENDARS = {

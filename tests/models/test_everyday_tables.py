@@ -31,7 +31,7 @@ def mixed():
             "flag": pd.array(rng.choice([True, False, None], n), "boolean"),
         }
     )
-    signal = 2.0 * (x["when"].dt.dayofweek == 2) + x["size"].fillna(4) + 3 * x["kind"].isna()
+    signal = 2.0 * (x["when"].dt.day_of_week == 2) + x["size"].fillna(4) + 3 * x["kind"].isna()
     signal += 2.0 * x["flag"].fillna(False).to_numpy(float)
     return fr.fit(signal + 0.2 * rng.standard_normal(n), x, **QUICK), x, signal.to_numpy()
 

@@ -87,8 +87,9 @@ def test_several_series_share_a_model_in_their_own_units_and_are_not_joined():
         for name, size, at in (("a", 1, 0), ("b", 1e3, 400))
     }
     forecaster = fr.fit_forecaster({**parts, "too short": [1.0, 2.0]}, 1, **QUICK)
-    spreads = [forecaster.sample(2000, part, rng=0).std() for part in parts.values()]
-    assert spreads == pytest.approx([1, 1e3], rel=0.15)
+    for part, size in zip(parts.values(), [1, 1e3], strict=True):
+        paths = forecaster.sample(500, [part[:end] for end in range(200, 400, 20)], rng=0)
+        assert paths.std(axis=-1).mean() == pytest.approx(size, rel=0.15)
 
 
 def test_a_break_across_a_gap_does_no_harm():

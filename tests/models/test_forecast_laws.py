@@ -56,7 +56,7 @@ def test_a_weekly_spike_is_forecast():
 
 @pytest.mark.parametrize("events", [2, 6])
 def test_a_rare_event_that_x_flags_is_forecast(events):
-    flags = np.isin(np.arange(700), 50 + 107 * np.arange(events))
+    flags = np.isin(np.arange(700), 150 + 97 * np.arange(events))
     series = 100 + 3 * normal(0, 700) + 400 * flags
     forecaster = fr.fit_forecaster(series, 3, rng=0, x=flags)
     medians = np.median(forecaster.sample(500, series, 0, x=[False, True, False]), axis=1)

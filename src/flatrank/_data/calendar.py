@@ -174,7 +174,7 @@ def _of_offset(offset: Any, typical: float | None) -> Calendar:
 
 def _times_of_week(wall: Any, least: float) -> tuple[float, ...]:
     """If the series keeps to them, fills most of them, and leaves much of the week out."""
-    seconds = np.asarray(wall.weekday * 86400 + (wall - wall.normalize()).total_seconds())
+    seconds = np.asarray(wall.day_of_week * 86400 + (wall - wall.normalize()).total_seconds())
     slots, weeks = np.unique(seconds), (wall[-1] - wall[0]).total_seconds() / WEEK
     keeps = (
         weeks >= 1.5 and len(slots) < 0.9 * WEEK / least and len(wall) > 0.7 * weeks * len(slots)

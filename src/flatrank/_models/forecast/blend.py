@@ -80,7 +80,8 @@ def _move(terms: Floats, misses: Floats, hat: Floats, blocks: Index, folds: Inde
     best = by_block[by_block.sum(axis=1).argmin()]
     excess = (by_block - best).sum(axis=1)
     # A gain in a few blocks is no luck if it dwarfs how much blocks otherwise differ.
-    errors = (by_block - best).std(axis=1, ddof=1).clip(max=best.std()) * np.sqrt(len(best))
+    usual = 2 * np.median(np.abs(best - np.median(best)))
+    errors = (by_block - best).std(axis=1, ddof=1).clip(max=usual) * np.sqrt(len(best))
     if excess[0] <= errors[0]:
         return np.zeros(len(terms))
     kept = 1 - (errors[0] / excess[0]) ** 2  # as James and Stein shrink
