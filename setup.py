@@ -1,6 +1,7 @@
 """Compiles pyx/kernels.pyx once for each dtype and instruction set."""
 
 import os
+import re
 import sys
 import sysconfig
 import tempfile
@@ -17,7 +18,9 @@ from setuptools.errors import CompileError, LinkError
 PACKAGE = "flatrank._backends.cpu"
 DTYPE_BYTES = {"float32": 4, "float64": 8}
 INSTRUCTION_SETS = {"baseline": []}
-if sysconfig.get_platform().endswith("x86_64"):
+# A Mac may build for several processors at once, and x86 flags would break the Arm half.
+TARGETS = re.findall(r"-arch +(\w+)", os.environ.get("ARCHFLAGS", "")) or [sysconfig.get_platform()]
+if all(target.endswith("x86_64") for target in TARGETS):
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
     INSTRUCTION_SETS["avx512"] = ["-mavx512f", "-mavx512dq", "-mfma"]
 

@@ -1,33 +1,33 @@
-"""On a machine with a GPU: the contract suite, then flatrank against jax.jit, PyTorch and
-torch.compile, in float32.
+"""On a GPU: flatrank against jax.jit, PyTorch and torch.compile, in float32.
 
 Each library runs alone in a process of its own, so that it has all the GPU's memory, and a peer
-counts in its fastest layout. The peers keep theta and their results on the device and may multiply
-matrices in TF32; flatrank's time includes theta's trip from the host and the gradient's back.
+counts in its fastest layout. A peer must give flatrank's results at full precision, and is then
+timed with its matrix products in TF32. The peers keep theta and their results on the device;
+flatrank's time includes theta's trip from the host and the gradient's back.
+
+--device cpu rehearses all of this without a GPU.
 """
 
 import argparse
-import importlib.util
 import itertools
 import multiprocessing
 import os
-import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-
-import numpy as np
+from unittest import mock
 
 import flatrank as fr
 import peers
 from common import CASES, median_seconds, print_header, print_row
-from speed import ADAM_RATE, make_objective, make_problem
+from flatrank._backends import select_backend
+from speed import ADAM_RATE, check_agreement, make_objective, make_problem
 
 PEERS = ("jax.jit", "PyTorch", "torch.compile")
 ADAM_STEPS = 200
-TF32_TOLERANCE = 2e-2  # its products have 11 significant bits
+EXACT, FAST = "highest", "high"  # both libraries' names for float32 and TF32 products
 
 note = partial(print, file=sys.stderr, flush=True)
 
@@ -41,48 +41,46 @@ def time_call(call):
     return median_seconds({"call": call}, rounds=3, seconds=0.05)["call"]
 
 
-def time_flatrank(cell):
-    """The seconds, and the value and gradient that the peers must give."""
+def time_flatrank(device, cell):
+    """The seconds, those without a table, and the value and gradient that the peers must give."""
     job, name, rows = cell
-    case, net, theta, noise, y = problem_of(name, rows)
-    if job == "adam":
-        objective = fr.Objective(net, y, fr.BumpLoss(), case.draws, rng=0, backend="cuda")
-        options = {"steps": ADAM_STEPS, "learning_rate": ADAM_RATE, "progress": False}
-        seconds = time_call(partial(fr.minimize, objective, theta, **options)) / ADAM_STEPS
-    else:
-        objective = make_objective(case, job, net, y, noise, backend="cuda")
-        seconds = time_call(partial(objective, theta))
-    note("flatrank", *cell, f"{1e3 * seconds:.3g} ms")
-    return seconds, None if job == "adam" else objective(theta)
+    (case, net, theta, noise, y), seconds = problem_of(name, rows), []
+    for tabulates in (False, True):
+        with mock.patch.object(type(select_backend(device, None)), "tabulates", tabulates):
+            if job == "adam":
+                objective = fr.Objective(net, y, fr.BumpLoss(), case.draws, rng=0, backend=device)
+                run = partial(fr.minimize, objective, theta, "adam", ADAM_STEPS, ADAM_RATE)
+                seconds.append(time_call(partial(run, progress=False)) / ADAM_STEPS)
+            else:
+                objective = make_objective(case, job, net, y, noise, backend=device)
+                seconds.append(time_call(partial(objective, theta)))
+    note("flatrank", *cell, *(f"{1e3 * own:.3g} ms" for own in seconds))
+    return seconds[::-1], None if job == "adam" else objective(theta)
 
 
-def time_layouts(label, prepare, expected, steps=1):
+def time_layouts(label, prepare, precision, expected, steps=1):
     """The fastest layout's seconds, or None if every layout ran out of memory."""
     seconds = []
     for layout in peers.LAYOUTS:
         try:
-            call = prepare(layout)
-            results = call()
+            if expected:
+                with precision(EXACT):
+                    check_agreement((*label, layout), prepare(layout)(), expected, "float32")
+            with precision(FAST):
+                seconds.append(time_call(prepare(layout)) / steps)
+            note(*label, layout, f"{1e3 * seconds[-1]:.3g} ms")
         except (RuntimeError, ValueError) as error:
             if "out of memory" not in str(error).lower():
                 raise
             note(*label, layout, "out of memory")
-            continue
-        errors = [
-            np.linalg.norm(np.asarray(their.cpu() if hasattr(their, "cpu") else their) - our)
-            / np.linalg.norm(our)
-            for their, our in (zip(results, expected, strict=True) if expected else ())
-        ]
-        if not all(error < TF32_TOLERANCE for error in errors):
-            raise RuntimeError(f"{label}, {layout}: the results differ from flatrank's by {errors}")
-        seconds.append(time_call(call) / steps)
-        details = (f"{1e3 * seconds[-1]:.3g} ms", *(f"{error:.0e}" for error in errors))
-        note(*label, layout, *details)
-        del call, results
     return min(seconds, default=None)
 
 
-def time_jax(cell, expected):
+def time_jax(device, cell, expected):
+    import jax
+
+    if jax.default_backend() != {"cuda": "gpu"}.get(device, device):
+        raise SystemExit(f"JAX runs on the {jax.default_backend()}, not on {device}")
     job, name, rows = cell
     case, _, theta, noise, y = problem_of(name, rows)
     if job == "adam":
@@ -91,40 +89,50 @@ def time_jax(cell, expected):
     else:
         prepare = partial(peers.jax_value_and_grad, case, job, theta=theta, noise=noise, y=y)
         steps = 1
-    return {"jax.jit": time_layouts(("jax.jit", *cell), prepare, expected, steps)}
+    label, precision = ("jax.jit", *cell), jax.default_matmul_precision
+    return {"jax.jit": time_layouts(label, prepare, precision, expected, steps)}
 
 
-def torch_call(job, problem, compiled, layout):
+@contextmanager
+def torch_precision(precision):
+    import torch
+
+    torch.set_float32_matmul_precision(precision)
+    yield
+
+
+def torch_call(device, job, problem, compiled, layout):
     import torch
     import torch._functorch.config
     import torch._inductor.config
 
-    torch.set_float32_matmul_precision("high")  # TF32, as JAX has by default
     torch._functorch.config.force_non_lazy_backward_lowering = True
     torch._inductor.config.autotune_local_cache = False  # tune on an idle GPU, not in `precompile`
     torch.cuda.empty_cache()
     case, _, theta, noise, y = problem
-    call = peers.torch_value_and_grad(case, job, layout, theta, noise, y, compiled, "cuda")
-    return lambda: (call(), torch.cuda.synchronize())[0]
+    call = peers.torch_value_and_grad(case, job, layout, theta, noise, y, compiled, device)
+    return lambda: (call(), torch.get_device_module(device).synchronize())[0]
 
 
-def time_torch(cell, expected):
+def time_torch(device, cell, expected):
     if cell[0] == "adam":
         return {}
-    prepare = partial(torch_call, cell[0], problem_of(*cell[1:]))
+    prepare = partial(torch_call, device, cell[0], problem_of(*cell[1:]))
     return {
-        peer: time_layouts((peer, *cell), partial(prepare, peer == "torch.compile"), expected)
-        for peer in PEERS[1:]
+        peer: time_layouts((peer, *cell), partial(prepare, compiled), torch_precision, expected)
+        for peer, compiled in zip(PEERS[1:], (False, True), strict=True)
     }
 
 
-def precompile(workers, cell, layout):
+def precompile(device, workers, cell, layout, precision):
     """Fills torch.compile's cache on disk. The run that follows the compiling need not fit."""
     import torch
 
-    torch.cuda.set_per_process_memory_fraction(0.7 / workers)
+    if device == "cuda":
+        torch.cuda.set_per_process_memory_fraction(0.7 / workers)
     try:
-        torch_call(cell[0], problem_of(*cell[1:]), True, layout)()
+        with torch_precision(precision):
+            torch_call(device, cell[0], problem_of(*cell[1:]), True, layout)()
     except RuntimeError as error:
         if "out of memory" not in str(error).lower():
             raise
@@ -143,26 +151,19 @@ def describe_device():
     print(f"GPU: {device['name'].decode()}; CuPy {cupy.__version__}", flush=True)
 
 
-def run_contract_suite():
-    folder = Path(__file__).parents[1] / "tests" / "contract"
-    workers = ["-n", "auto"] if importlib.util.find_spec("xdist") else []
-    command = [sys.executable, "-m", "pytest", "-q", "-k", "cuda", *workers, folder]
-    if subprocess.run(command).returncode:
-        raise SystemExit("the contract suite failed")
-
-
-def report(cell, ours, theirs):
+def report(cell, ours, direct, theirs):
     """The operations are those of the three matrix products for each weight, not the recomputed."""
     job, name, rows = cell
     weights = sum(a * b for a, b in itertools.pairwise(CASES[name].widths))
-    rate = 6 * weights * CASES[name].draws * rows / ours / 1e12
+    rate = 6 * weights * CASES[name].draws * rows / direct / 1e12
     cells = [
         f"{1e3 * theirs[peer]:.3g}" if theirs.get(peer) else "no memory" if peer in theirs else ""
         for peer in PEERS
     ]
     best = min(filter(None, theirs.values()), default=None)
     ratio = f"{best / ours:.1f}" if best else ""
-    print_row(job, name, f"{rows:,}", f"{1e3 * ours:.3g}", f"{rate:.2g}", *cells, ratio)
+    own = f"{1e3 * ours:.3g}", f"{1e3 * direct:.3g}", f"{rate:.2g}"
+    print_row(job, name, f"{rows:,}", *own, *cells, ratio)
 
 
 def main():
@@ -171,33 +172,35 @@ def main():
     parser.add_argument("--cases", nargs="+", default=["tiny", "paper", "mid"], choices=list(CASES))
     parser.add_argument("--rows", nargs="+", type=int, default=[10**power for power in range(4, 8)])
     parser.add_argument("--peers", nargs="*", default=["jax", "torch"], choices=["jax", "torch"])
-    parser.add_argument("--skip-tests", action="store_true")
+    parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
     arguments = parser.parse_args()
+    device = arguments.device
     try:
-        fr.MLP([1, 1])([1, 0], [0], backend="cuda")  # else the suite would pass on the emulator
+        fr.MLP([1, 1])([1, 0], [0], backend=device)
     except fr.BackendUnavailableError as error:
         raise SystemExit(error) from None
-    describe_device()
-    if not arguments.skip_tests:
-        run_contract_suite()
+    if device == "cuda":
+        describe_device()
 
     os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.95")
     cells = list(itertools.product(arguments.jobs, arguments.cases, arguments.rows))
-    ours, expected = zip(*in_processes(1, time_flatrank, cells), strict=True)
+    ours, expected = zip(*in_processes(1, partial(time_flatrank, device), cells), strict=True)
     columns = [[{}] * len(cells)]
     if "jax" in arguments.peers:
-        columns.append(in_processes(1, time_jax, cells, expected))
-    compiled = [(cell, layout) for cell in cells if cell[0] != "adam" for layout in peers.LAYOUTS]
+        columns.append(in_processes(1, partial(time_jax, device), cells, expected))
+    evaluated = [cell for cell in cells if cell[0] != "adam"]
+    compiled = list(itertools.product(evaluated, peers.LAYOUTS, (EXACT, FAST)))
     if "torch" in arguments.peers and compiled:
         os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
         workers = min(12, len(os.sched_getaffinity(0)))
-        in_processes(workers, partial(precompile, workers), *zip(*compiled, strict=True))
-        columns.append(in_processes(1, time_torch, cells, expected))
+        in_processes(workers, partial(precompile, device, workers), *zip(*compiled, strict=True))
+        columns.append(in_processes(1, partial(time_torch, device), cells, expected))
 
     times = (f"{peer}, ms" for peer in PEERS)
-    print_header("job", "case", "observations", "flatrank, ms", "TFLOP/s", *times, "speed-up")
+    own = "flatrank, ms", "with no table, ms", "its TFLOP/s"
+    print_header("job", "case", "observations", *own, *times, "speed-up")
     for cell, seconds, *theirs in zip(cells, ours, *columns, strict=True):
-        report(cell, seconds, {peer: time for part in theirs for peer, time in part.items()})
+        report(cell, *seconds, {peer: time for part in theirs for peer, time in part.items()})
 
 
 if __name__ == "__main__":

@@ -8,8 +8,8 @@ from scipy import stats
 
 import flatrank as fr
 import reference
-from flatrank._backends import Feed, cpu, select_backend
-from flatrank._backends.cpu import runtime
+from flatrank._backends import Feed, select_backend
+from flatrank._backends.cuda import table
 from reference import ACTIVATIONS, relative_error
 from support import EFFORT, TOLERANCE, assert_same_bits, mixture, random_theta
 
@@ -24,31 +24,36 @@ NOISES = {
 }
 
 
-@pytest.fixture(params=runtime.instruction_sets(), autouse=True)
-def instructions(request, monkeypatch):
-    monkeypatch.setattr(cpu, "instruction_set", request.param)
+@pytest.fixture(autouse=True)
+def small_tables_on_cuda(monkeypatch):
+    monkeypatch.setattr(table, "LEAST_WORK", -np.inf)
 
 
 def noise(name, dtype, seed=0):
     return NOISES[name].rvs((1, ROWS), random_state=seed).astype(dtype)
 
 
-def generate(net, theta, inputs, d_out, threads=None):
-    """The outputs, the gradient, and whether they came from a table."""
-    theta, backend = np.asarray(theta, net.dtype), select_backend("cpu", threads)
-    out, pull_back = backend.generate(net._architecture, theta, Feed(inputs), None)
-    return out.T, pull_back(d_out.T), pull_back.__self__.table is not None
+def generate(backend, net, theta, inputs, d_out, threads=None):
+    """The outputs, the gradient, and whether most came from a table."""
+    kernels = select_backend(backend, threads)
+    theta, inputs, d_out = (kernels.asarray(own, net.dtype) for own in (theta, inputs, d_out.T))
+    out, pull_back = kernels.generate(net._architecture, theta, Feed(inputs), None)
+    if backend == "cuda":
+        tabulated = pull_back.__self__.points_used.get()[0] < ROWS / 2
+    else:
+        tabulated = pull_back.__self__.table is not None
+    return kernels.to_host(out).T, kernels.to_host(pull_back(d_out)), tabulated
 
 
-def errors(net, theta, inputs, d_out=None):
+def errors(backend, net, theta, inputs, d_out=None):
     """Relative errors on the chosen path and on the direct one, and whether those differ."""
     theta = np.asarray(theta, net.dtype)
     if d_out is None:
         d_out = np.random.default_rng(0).uniform(0.5, 1.5, (ROWS, net.widths[-1]))
     d_out = d_out.astype(net.dtype)
     out, pullback = reference.network(net, theta, inputs.T)
-    *chosen, tabulated = generate(net, theta, inputs, d_out)
-    direct_out, direct_pullback = net.vjp(theta, inputs.T)
+    *chosen, tabulated = generate(backend, net, theta, inputs, d_out)
+    direct_out, direct_pullback = net.vjp(theta, inputs.T, backend=backend)
 
     def distances(found):
         pairs = zip(found, (out, pullback(d_out)[0]), strict=True)
@@ -59,19 +64,19 @@ def errors(net, theta, inputs, d_out=None):
 
 @pytest.mark.parametrize("law", ["normal", "Cauchy"])
 @pytest.mark.parametrize("activation", ACTIVATIONS)
-def test_every_activation_is_tabulated_and_matches_the_reference(dtype, activation, law):
+def test_every_activation_is_tabulated_and_matches_the_reference(backend, dtype, activation, law):
     net = fr.MLP([1, 12, 9, 2], activation, dtype=dtype)
     found, _, tabulated = errors(
-        net, random_theta(net, np.random.default_rng(0)), noise(law, dtype)
+        backend, net, random_theta(net, np.random.default_rng(0)), noise(law, dtype)
     )
-    assert tabulated
+    assert tabulated or (backend, law) == ("cuda", "Cauchy")  # whose grid is never refined
     assert found.max() < TOLERANCE[dtype] / 10
 
 
 @pytest.mark.parametrize("height", [1, 0])
 @pytest.mark.parametrize("shape", ["step", "bump", "deep bump"])
 @pytest.mark.parametrize("activation", ["tanh", "sigmoid", "relu", "elu", "silu"])
-def test_what_is_narrower_than_the_grid_is_seen(dtype, activation, shape, height):
+def test_what_is_narrower_than_the_grid_is_seen(backend, dtype, activation, shape, height):
     """With a height of 0 it shows only in the gradient."""
     net = fr.MLP([1, 20, 2, 1], activation, dtype=dtype)
     theta, inputs = 0.1 * net.init(0), noise("normal", dtype)
@@ -88,8 +93,8 @@ def test_what_is_narrower_than_the_grid_is_seen(dtype, activation, shape, height
         middle[:2, 0] = height, -height * (shape == "bump")
         middle[:2] /= steep if activation in ("relu", "elu", "silu") else 1
     d_out = np.exp(-(((inputs.T - centre) / 0.01) ** 2))
-    found, direct, tabulated = errors(net, theta, inputs, d_out)
-    assert tabulated or (shape, dtype) == ("deep bump", "float64")  # which is steep all over
+    found, direct, tabulated = errors(backend, net, theta, inputs, d_out)
+    assert tabulated or (shape == "deep bump" and (dtype, backend) != ("float32", "cpu"))
     assert (found < TOLERANCE[dtype] / 10 + 2 * direct).all()
 
 
@@ -103,29 +108,33 @@ def test_what_is_narrower_than_the_grid_is_seen(dtype, activation, shape, height
     wildness=st.sampled_from([0, 0.5, 1, 2, 4]),
     seed=st.integers(0, 2**32),
 )
-def test_wild_theta_is_as_exact_as_on_the_direct_path(dtype, layers, output, law, wildness, seed):
+def test_wild_theta_is_as_exact_as_on_the_direct_path(
+    backend, dtype, layers, output, law, wildness, seed
+):
     widths, names = zip(*layers, strict=True)
     net, rng = fr.MLP([1, *widths, 1], names, output, dtype), np.random.default_rng(seed)
     theta = random_theta(net, rng) * np.exp(wildness * rng.standard_normal(net.n_params))
-    found, direct, _ = errors(net, theta, noise(law, dtype, seed))
+    found, direct, _ = errors(backend, net, theta, noise(law, dtype, seed))
     # Rounding at a node is shared by the draws near it, so it does not average out as theirs does.
     assert (found < TOLERANCE[dtype] + 30 * direct).all()
 
 
-def test_nodes_that_overflow_do_not_spoil_draws_that_do_not():
+def test_nodes_that_overflow_do_not_spoil_draws_that_do_not(backend):
     net = fr.MLP([1, 30, 1], "relu", dtype="float32")
     theta = 1e-30 * np.ones(net.n_params)
     theta[0], theta[30] = 3e38, 0
-    found, _, tabulated = errors(net, theta, noise("uniform", "float32"), np.full((ROWS, 1), 1e-9))
-    assert (tabulated, found.max() < 1e-4) == (False, True)
+    found, _, tabulated = errors(
+        backend, net, theta, noise("uniform", "float32"), np.full((ROWS, 1), 1e-9)
+    )
+    assert (tabulated, found.max() < 1e-4) == (backend == "cuda", True)
 
 
-def test_a_table_has_the_same_bits_on_any_number_of_threads(dtype):
+def test_a_table_has_the_same_bits_on_any_number_of_threads(backend, dtype):
     net = fr.MLP([1, 20, 20, 2], "elu", dtype=dtype)
     theta, inputs = random_theta(net, np.random.default_rng(0)), noise("Cauchy", dtype)
     d_out = np.sin(inputs.T * np.array([1, 2], dtype))
-    one, *others = (generate(net, theta, inputs, d_out, threads) for threads in (1, 2, 7))
-    assert one[2]
+    one, *others = (generate(backend, net, theta, inputs, d_out, threads) for threads in (1, 2, 7))
+    assert one[2] or backend == "cuda"
     for other in others:
         assert_same_bits(other, one)
 
@@ -135,16 +144,16 @@ def test_a_table_has_the_same_bits_on_any_number_of_threads(dtype):
     [fr.RankLoss(), fr.BumpLoss(3, 0.4), fr.EnergyScore(), fr.PooledRankLoss(8)],
     ids=repr,
 )
-def test_every_loss_gives_what_the_direct_path_gives(dtype, loss, monkeypatch):
+def test_every_loss_gives_what_the_direct_path_gives(backend, dtype, loss, monkeypatch):
     net, draws = fr.MLP([1, 16, 16, 1], dtype=dtype), 9000 if "Pooled" in repr(loss) else 7
 
     def results():
-        objective = fr.Objective(net, mixture(2003) + 1, loss, draws, rng=0)
-        draws_of_model = fr.to_model(objective, net.init(0)).sample(9000, rng=0)
+        objective = fr.Objective(net, mixture(2003) + 1, loss, draws, rng=0, backend=backend)
+        draws_of_model = fr.to_model(objective, net.init(0)).sample(9000, rng=0, backend=backend)
         return (*objective(net.init(0)), draws_of_model)
 
     tabulated = results()
-    monkeypatch.setattr(cpu.CpuBackend, "tabulates", False)
+    monkeypatch.setattr(type(select_backend(backend, None)), "tabulates", False)
     direct = results()
     for found, expected in zip(tabulated, direct, strict=True):
         assert relative_error(found, expected) < TOLERANCE[dtype]

@@ -1,7 +1,9 @@
 """Where arrays go, and the paths that only the CUDA backend has. On a GPU if there is one."""
 
 import pickle
+import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,13 +12,15 @@ import flatrank as fr
 import reference
 from flatrank._backends import cuda, select_backend
 from flatrank._backends.base import AdamSettings
-from flatrank._backends.cuda import network
+from flatrank._backends.cuda import network, table
 from flatrank._backends.cuda.launch import Program
 from reference import relative_error
 from support import TOLERANCE, assert_same_bits, mixture, random_theta, small_problem
+from variants import fusion_of
 
 pytestmark = pytest.mark.usefixtures("cupy")
 NET = fr.MLP([2, 4, 1])
+EXACTLY_48_KIB = [3, 34, 50, 3]
 INPUTS = np.random.default_rng(0).standard_normal((20, 2))
 
 
@@ -82,6 +86,14 @@ def test_any_layout_gives_the_clean_arrays_results(cupy, layout):
     assert_same_bits(results(lambda a: LAYOUTS[layout](cupy, a)), results(np.asarray))
 
 
+def test_a_broadcast_device_array_gives_the_full_arrays_results(cupy):
+    def results(convert):
+        return every_call(lambda a: convert(cupy.broadcast_to(cupy.asarray(a[:1]), a.shape)))
+
+    found, expected = results(lambda a: a), results(cupy.ascontiguousarray)
+    assert_same_bits(*([array.get() for array in own] for own in (found, expected)))
+
+
 def test_large_host_arrays_arrive_alike(monkeypatch):
     expected = every_call(np.asarray, backend="cuda")
     monkeypatch.setattr(cuda, "STAGED_BYTES", 0)
@@ -115,16 +127,28 @@ def test_work_on_another_stream_gives_the_same_bits(cupy):
         assert_same_bits(results(), expected)
 
 
+def test_an_objective_built_on_one_stream_is_ready_on_another(cupy):
+    expected, theta = small_problem(5000, backend="cuda")
+    with cupy.cuda.Stream(non_blocking=True):
+        objective, _ = small_problem(5000, backend="cuda")
+    for _ in range(4):
+        with cupy.cuda.Stream(non_blocking=True):
+            found = objective(theta)
+        assert_same_bits(found, expected(theta))
+
+
 RECORDED = {
     "rank": (fr.MLP([1, 6, 1]), fr.RankLoss(), True),
     "sum": (fr.MLP([1, 6, 1]), fr.Sliced(fr.BumpLoss(), 2) + fr.EnergyScore(), True),
     "pooled": (fr.MLP([1, 6, 1]), fr.PooledRankLoss(8), False),
+    "tabulated": (fr.MLP([1, 8, 8, 1]), fr.RankLoss(), True),
     "wide": (fr.MLP([1, 300, 1]), fr.RankLoss(), False),
 }
 
 
 @pytest.mark.parametrize("name", RECORDED)
-def test_replayed_calls_give_the_bits_of_plain_calls(name):
+def test_replayed_calls_give_the_bits_of_plain_calls(name, monkeypatch):
+    monkeypatch.setattr(table, "LEAST_WORK", 0)
     net, loss, recordable = RECORDED[name]
     objective = fr.Objective(net, mixture(100), loss, rng=0, backend="cuda")
     for call in range(9):
@@ -151,7 +175,17 @@ def test_threads_may_record_and_replay_at_once():
 
 @pytest.mark.parametrize(
     "widths",
-    [[1, 32, 32, 1], [2, 32, 32, 32, 2], [12, 64, 57, 3], [8, 64, 64, 64, 1], [2, 300, 2], [40, 9]],
+    [
+        [1, 32, 32, 1],
+        [2, 32, 32, 32, 2],
+        [12, 64, 57, 3],
+        [8, 64, 64, 64, 1],
+        [2, 300, 2],
+        [40, 9],
+        [20, 64, 64, 1],
+        [1, 128, 128, 1],
+        EXACTLY_48_KIB,
+    ],
     ids=str,
 )
 def test_each_kind_of_network_kernel_matches_the_reference(widths, monkeypatch):
@@ -162,6 +196,21 @@ def test_each_kind_of_network_kernel_matches_the_reference(widths, monkeypatch):
     truth, true_pullback = reference.network(net, theta, inputs)
     for found, expected in zip((out, *pullback(out)), (truth, *true_pullback(out)), strict=True):
         assert relative_error(found, expected) < 1e-5
+
+
+def test_one_of_those_takes_all_the_shared_memory_that_needs_no_asking():
+    assert fusion_of(EXACTLY_48_KIB, "tanh", "float32").backward_shared == 48 * 1024
+
+
+def test_each_network_that_the_manual_assigns_to_a_kernel_reaches_it():
+    page = (Path(__file__).parents[2] / "docs" / "gpu.md").read_text()
+    rows = re.findall(r"\| ((?:\d+-[\d-]+,? )+)\| a (thread|warp|layer)", page)
+    files = {"thread": "network_rows", "warp": "network_tiles", "layer": None}
+    assert [kind for _, kind in rows] == list(files)
+    for names, kind in rows:
+        for name in names.replace(",", "").split():
+            fusion = fusion_of(list(map(int, name.split("-"))), "tanh", "float32")
+            assert (fusion and fusion.program.files[-1]) == files[kind], name
 
 
 def test_a_gpu_without_tensor_cores_goes_a_layer_at_a_time(monkeypatch):
@@ -227,12 +276,18 @@ def test_the_launcher_refuses_arguments_that_the_kernel_would_misread(cupy, spoi
 
 @pytest.mark.parametrize("widths", [[1, 3], [3, 17, 3]], ids=str)
 def test_more_than_two_billion_entries_are_addressed(cupy, widths):
-    if cupy.__name__ != "cupy" or cupy.cuda.Device().mem_info[0] < 40 * 2**30:
-        pytest.skip("needs a GPU with 40 GB free")
+    if cupy.__name__ != "cupy" or cupy.cuda.Device().mem_info[0] < 60 * 2**30:
+        pytest.skip("needs a GPU with 60 GB free")
     net, rows = fr.MLP(widths, dtype="float32"), 2**31 // 3 + 2**20
     inputs = cupy.zeros((rows, widths[0]), "float32")
     inputs[-9:] = cupy.asarray(INPUTS[:9, :1])
     found = net(net.init(0), inputs)[-9:].get()
     assert relative_error(found, net(net.init(0), inputs[-9:].get())) < 1e-5
-    del inputs
+    d_out = cupy.zeros((rows, 3), "float32")
+    d_out[-9:] = 1
+    d_theta, d_inputs = net.vjp(net.init(0), inputs)[1](d_out)
+    expected = net.vjp(net.init(0), inputs[-9:].get())[1](np.ones((9, 3)))
+    assert relative_error(d_theta.get(), expected[0]) < 1e-5
+    assert relative_error(d_inputs[-9:].get(), expected[1]) < 1e-5
+    del inputs, d_out, d_inputs
     cupy.get_default_memory_pool().free_all_blocks()

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import pytest
 import flatrank as fr
 from emulator import arrays, stand_in, state
 from flatrank._backends import select_backend
+from flatrank._backends.cuda import launch
 from flatrank._backends.cuda.launch import Program
 from support import assert_same_bits, mixture, run_python, small_problem
 
@@ -90,6 +92,22 @@ def test_cuda_without_a_driver_device_or_compiler_gives_cause_and_cure(
         fr.RankLoss()([[0.0]], [0.0], backend="cuda")
 
 
+@pytest.mark.parametrize(
+    "error",
+    [
+        state.CompileException("nvrtc: error: invalid value for --gpu-architecture (-arch)"),
+        RuntimeError("Failed to find CUDA headers."),
+    ],
+)
+def test_a_gpu_that_nvrtc_cannot_compile_for_gives_cause_and_cure(
+    emulated_cupy, monkeypatch, error
+):
+    monkeypatch.setattr(emulated_cupy, "zeros", Mock(side_effect=error))
+    launch.open_device.cache_clear()
+    with pytest.raises(fr.BackendUnavailableError, match=r"capability 80 .*(arch|headers).*cuda12"):
+        fr.RankLoss()([[0.0]], [0.0], backend="cuda")
+
+
 def events_of(work):
     before = state.events.copy()
     work()
@@ -133,6 +151,14 @@ def test_cuda_work_runs_on_the_arrays_device(emulated_cupy):
         elsewhere = emulated_cupy.asarray(mixture(30))
     assert_same_bits(results(elsewhere), results(emulated_cupy.asarray(mixture(30))))
     assert state.current.device == 0
+
+
+def test_another_librarys_array_is_read_on_its_own_device(emulated_cupy):
+    with emulated_cupy.cuda.Device(1):
+        y = emulated_cupy.asarray(mixture(30))
+    foreign = SimpleNamespace(shape=y.shape, __cuda_array_interface__=y.__cuda_array_interface__)
+    held = fr.Objective(NET, foreign, rng=0)._problem.rows.y
+    assert (held.data.ptr, held.device.id) == (y.data.ptr, 1)
 
 
 def test_arrays_on_different_cuda_devices_are_refused(emulated_cupy):

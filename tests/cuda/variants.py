@@ -2,7 +2,7 @@
 
 from flatrank import MLP
 from flatrank._backends.base import ACTIVATIONS
-from flatrank._backends.cuda import losses, totals
+from flatrank._backends.cuda import losses, table, totals
 from flatrank._backends.cuda.fusion import choose_fusion
 from flatrank._backends.cuda.launch import Program
 
@@ -14,9 +14,11 @@ NETWORKS = {
     "1-32-32-1 tanh": ([1, 32, 32, 1], "tanh"),
     "2-32-32-32-2 tanh": ([2, 32, 32, 32, 2], "tanh"),
     "8-64-64-64-1 relu": ([8, 64, 64, 64, 1], "relu"),
+    "20-64-64-1 tanh": ([20, 64, 64, 1], "tanh"),
     "narrow, every activation": ([1] * 9, EVERY_ACTIVATION),
     "broad, every activation": ([3, *[5] * 7, 3], EVERY_ACTIVATION),
 }
+FUSED_IN_FLOAT64 = ("1-10-1 tanh", "1-7-13-7-1 elu", "narrow, every activation")
 
 
 def fusion_of(widths, activation, dtype):
@@ -38,8 +40,12 @@ def widest_networks(dtype):
 def programs():
     found = {"pooled": losses.POOLED}
     for itemsize, dtype in ((4, "float32"), (8, "float64")):
-        fusions = {name: fusion_of(*network, dtype) for name, network in NETWORKS.items()}
-        own = {name: f.program for name, f in (fusions | widest_networks(dtype)).items() if f}
+        names = FUSED_IN_FLOAT64 if itemsize == 8 else NETWORKS
+        fusions = {name: fusion_of(*NETWORKS[name], dtype) for name in names}
+        own = {name: f.program for name, f in (fusions | widest_networks(dtype)).items()}
+        for widths, activation in (([1, 32, 32, 1], "tanh"), ([1, *[5] * 7, 3], EVERY_ACTIVATION)):
+            net = MLP(widths, activation, dtype=dtype)._architecture
+            own[f"table of {widths}"] = table.program_for(net)
         own["totals"] = totals.PROGRAMS[itemsize]
         own["layers"] = Program(("activations", "network_layers"), dtype)
         own |= {

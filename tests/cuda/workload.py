@@ -3,9 +3,12 @@
 On a GPU: compute-sanitizer --tool memcheck python tests/cuda/workload.py
 """
 
+from unittest import mock
+
 import numpy as np
 
 import flatrank as fr
+from flatrank._backends.cuda import table
 
 CUDA = {"backend": "cuda"}
 # A thread a row; a warp a tile, with thin ends and without; a team of warps; a layer at a time
@@ -44,6 +47,13 @@ def run_training(dtype):
             objective(net.init(0))
 
 
+def run_table(dtype):
+    rng, net = np.random.default_rng(0), fr.MLP([1, 35, 2], "relu", dtype=dtype)
+    y, noise = rng.standard_normal((201, 2)), rng.standard_cauchy((201, 3, 1))
+    with mock.patch.object(table, "LEAST_WORK", 0):
+        fr.Objective(net, y, fr.EnergyScore(), 3, noise=noise, **CUDA)(net.init(0))
+
+
 def run_trunks():
     x = np.random.default_rng(0).standard_normal((131, 60))
     fr.fit(x[:, 0].round(), x, 0, steps=1, progress=False, **CUDA).sample(1, x, **CUDA)
@@ -55,6 +65,7 @@ def run():
     run_networks("float64", "tanh", [[2, 9, 17, 1], [3, 30, 21, 2]])
     run_losses("float32")
     run_training("float32")
+    run_table("float32")
     run_trunks()
 
 

@@ -4,7 +4,7 @@ Behind the seam the rows are the last axis, so that neighbouring vector lanes an
 neighbouring memory: network inputs are (features, rows), samples (slices, K, n), observations
 (slices, n), and their weights (n,) or None. Arrays are C-contiguous, on the backend and in one
 dtype unless a method says otherwise. Sums over rows come back in float64. No method waits for a
-device, except `to_host` and an evaluator's calls.
+device, except `to_host`, `settle` and an evaluator's calls.
 """
 
 from __future__ import annotations
@@ -152,6 +152,9 @@ class Backend(ABC):
 
     @abstractmethod
     def to_host(self, array: Array) -> NDArray[Any]: ...
+
+    def settle(self) -> None:  # noqa: B027
+        """Wait for the work so far, so that another stream may use its results."""
 
     def evaluator(self, dtype: str, *, repeats: bool) -> Evaluator:
         """For one function, to be passed at every call.

@@ -36,7 +36,7 @@ from .arrays import (
     refuse_entries,
     to_numpy,
 )
-from .cupy import load_cupy
+from .cupy import check_compiles, load_cupy
 from .errors import BackendUnavailableError, NoDerivativeError, TrainingWarning
 from .limits import (
     MAX_ARRAY_BYTES,
@@ -95,6 +95,7 @@ __all__ = [
     "as_result",
     "check_aligned",
     "check_callable",
+    "check_compiles",
     "check_length",
     "checked_array",
     "column_array",

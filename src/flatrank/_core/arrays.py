@@ -28,10 +28,15 @@ def is_device_array(value: object) -> bool:
     return not isinstance(value, np.ndarray) and hasattr(value, "__cuda_array_interface__")
 
 
-def as_cupy_array(value: object) -> Array:
+def as_cupy_array(value: Array) -> Array:
     """Any library's device array as CuPy's, in the same memory."""
     cupy = load_cupy()
-    return value if isinstance(value, cupy.ndarray) else cupy.asarray(value)
+    if isinstance(value, cupy.ndarray):
+        return value
+    runtime, (address, _) = cupy.cuda.runtime, value.__cuda_array_interface__["data"]
+    number = runtime.pointerGetAttributes(address).device if address else runtime.getDevice()
+    with cupy.cuda.Device(number):  # asarray copies to the current device
+        return cupy.asarray(value)
 
 
 def to_numpy(array: Array) -> Array:

@@ -51,6 +51,18 @@ def _checked(cupy: Any) -> Any:
     return cupy
 
 
+def check_compiles(cupy: Any, capability: str) -> None:
+    """On the current device. CuPy's own kernels need CUDA's headers, which flatrank's do not."""
+    try:
+        cupy.zeros(1) + 1
+    except (cupy.cuda.compiler.CompileException, RuntimeError) as error:
+        raise unavailable(
+            f"cannot compile for this GPU, of compute capability {capability} "
+            f"({str(error).strip()})",
+            f"For missing headers run {_INSTALL}, which GPUs below 75 need too",
+        ) from error
+
+
 def _driver_error(runtime: Any, error: Any) -> BackendUnavailableError:
     if error.status != _INSUFFICIENT_DRIVER:
         return unavailable(

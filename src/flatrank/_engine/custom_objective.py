@@ -49,6 +49,7 @@ class CustomObjective(BaseObjective):
         with kernels.active():
             columns = read_inputs(inputs, generator.n_inputs, self._dtype)
             self._inputs = keep(kernels, columns, self._dtype)
+        kernels.settle()
 
     @property
     def net(self) -> Any:

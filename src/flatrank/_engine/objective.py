@@ -144,6 +144,7 @@ class Objective(BaseObjective):
         self._names = column_names(y), column_names(x)
         self._scale = RANK_SCALE if criterion.traits.counts_ranks else 1.0
         self._start_checked = False
+        kernels.settle()
 
     @property
     def net(self) -> Any:
@@ -229,6 +230,7 @@ class Objective(BaseObjective):
             shared.append(counts is None)
         with backend.active():
             rows = with_weights(backend, rows, counts, self._shards)
+        backend.settle()
         self._shards, key = self._shards.holding(n), derive_key(problem.key, -1)
         self._problem = replace(problem, rows=rows, key=key, shards=self._shards)
         vars(self).pop("_judge", None)

@@ -52,6 +52,7 @@ class ndarray:
 
     @property
     def __cuda_array_interface__(self):
+        state.owners[self._host.ctypes.data] = self._device
         return {**self._host.__array_interface__, "version": 3, "owner": self}
 
     def __array__(self, dtype=None, copy=None):
@@ -185,6 +186,8 @@ def compute(function, *operands, out=None, **options):
 def asarray(a, dtype=None):
     if hasattr(a, "__cuda_array_interface__"):
         a = a.__cuda_array_interface__["owner"]
+        if a._device != state.current.device:
+            return asarray(a._host, dtype)
         return a if dtype is None else a.astype(dtype, copy=False)
     host = np.asarray(a, dtype)
     state.outside_capture("uploads")

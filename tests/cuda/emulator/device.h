@@ -25,6 +25,7 @@ void mma_m16n8k8(float* c, const float* a, const float* b);
 void mma_m8n8k4(double* c, double a, double b);
 // Replaces value with that lane's.
 void read_lane(void* value, unsigned bytes, unsigned lane);
+unsigned __match_any_sync(unsigned, int value);
 }
 
 #ifndef RUNTIME
@@ -34,10 +35,20 @@ T __shfl_xor_sync(unsigned, T value, int bits) {
     return value;
 }
 
+inline unsigned __ballot_sync(unsigned mask, int vote) {
+    unsigned alike = __match_any_sync(mask, vote != 0);
+    return vote ? alike : ~alike;
+}
+inline int __popc(unsigned bits) {
+    int count = 0;
+    for (; bits; bits &= bits - 1) count++;
+    return count;
+}
+
 #define BOTH(name)                                           \
     inline float name(float x) { return __builtin_##name##f(x); } \
     inline double name(double x) { return __builtin_##name(x); }
-BOTH(fabs) BOTH(sqrt) BOTH(exp) BOTH(expm1) BOTH(log) BOTH(log1p) BOTH(tanh)
+BOTH(fabs) BOTH(floor) BOTH(sqrt) BOTH(exp) BOTH(expm1) BOTH(log) BOTH(log1p) BOTH(tanh)
 inline double lgamma(double x) { int sign; return __builtin_lgamma_r(x, &sign); }
 inline float fmin(float x, float y) { return __builtin_fminf(x, y); }
 inline double fmin(double x, double y) { return __builtin_fmin(x, y); }

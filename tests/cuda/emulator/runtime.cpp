@@ -136,6 +136,13 @@ void read_lane(void* value, unsigned bytes, unsigned lane) {
     for (unsigned j = 0; j < bytes / 4; j++) ((volatile unsigned*)value)[j] = theirs[j];
 }
 
+unsigned __match_any_sync(unsigned, int value) {
+    auto lanes = exchange(&value, sizeof value);
+    unsigned alike = 0;
+    for (unsigned lane = 0; lane < 32; lane++) alike |= (*(const int*)lanes[lane] == value) << lane;
+    return alike;
+}
+
 // The fragments' layouts are those of CUTLASS's traits for these instructions.
 void mma_m16n8k8(float* c, const float* a, const float* b) {
     float mine[6] = {tf32(a[0]), tf32(a[1]), tf32(a[2]), tf32(a[3]), tf32(b[0]), tf32(b[1])};

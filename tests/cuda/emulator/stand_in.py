@@ -45,6 +45,10 @@ def ascontiguousarray(a):
     return a.astype(a.dtype, order="C", copy=False)
 
 
+def broadcast_to(array, shape):
+    return array._view(np.broadcast_to(array._host, shape))
+
+
 def concatenate(tup, axis=0):
     return arrays.compute(lambda *hosts: np.concatenate(hosts, axis), *tup)
 
@@ -160,11 +164,13 @@ cuda = SimpleNamespace(
     UnownedMemory=lambda ptr, size, owner, device_id: SimpleNamespace(owner=owner),
     MemoryPointer=lambda mem, offset: SimpleNamespace(mem=mem),
     using_allocator=_using_allocator,
+    compiler=SimpleNamespace(CompileException=state.CompileException),
     nvrtc=SimpleNamespace(getVersion=lambda: (13, 0)),
     runtime=SimpleNamespace(
         CUDARuntimeError=state.CUDARuntimeError,
         getDeviceCount=lambda: state.DEVICES,
         getDevice=lambda: state.current.device,
+        pointerGetAttributes=lambda ptr: SimpleNamespace(device=state.owners[ptr]),
         driverGetVersion=lambda: 13000,
     ),
 )

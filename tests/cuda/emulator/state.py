@@ -6,6 +6,10 @@ from collections import Counter
 DEVICES = 2
 
 
+class CompileException(Exception):
+    pass
+
+
 class CUDARuntimeError(RuntimeError):
     def __init__(self, status):
         super().__init__(f"CUDA error {status}")
@@ -21,6 +25,7 @@ class _Current(threading.local):
 current = _Current()
 events = Counter()  # "waits" for the device, "uploads", "kernels" and "graphs" launched
 observers = []  # each is called with every Launch, before it runs
+owners = {}  # the device of each address that was handed out
 
 
 def capture():

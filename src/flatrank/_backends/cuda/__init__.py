@@ -11,9 +11,20 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ..._core import Array, as_cupy_array, is_device_array, load_cupy
-from ..base import AdamSettings, Architecture, Backend, Evaluator, Law, Ranking, Scalar, Stream
+from ..base import (
+    AdamSettings,
+    Architecture,
+    Backend,
+    Evaluator,
+    Feed,
+    Law,
+    Pullback,
+    Ranking,
+    Scalar,
+    Stream,
+)
 from ..trunk import Trunk, TrunkData, TrunkSettings
-from . import losses, network, totals, trunks
+from . import losses, network, table, totals, trunks
 from .launch import THREADS, Program, open_device
 from .replay import Replayer
 
@@ -31,6 +42,7 @@ class CudaBackend(Backend):
     chunk_rows = 2**24
     chunk_bytes = 2**29
     kept_bytes = 2**32
+    tabulates = True  # tests and benchmarks turn it off, to compare with the direct path
 
     def __init__(self, number: int | None = None) -> None:
         """On the GPU of that number, or the current one."""
@@ -66,6 +78,10 @@ class CudaBackend(Backend):
     def to_host(self, array: Array) -> NDArray[Any]:
         return array.get()
 
+    def settle(self) -> None:
+        with self.active():
+            self.xp.cuda.get_current_stream().synchronize()
+
     def evaluator(self, dtype: str, *, repeats: bool) -> Evaluator:
         return Replayer(self, self._device, dtype, repeats)
 
@@ -88,6 +104,14 @@ class CudaBackend(Backend):
 
     def tape_size(self, net: Architecture, rows: int) -> int:
         return 0
+
+    def generate(
+        self, net: Architecture, theta: Array, feed: Feed, tape: Array | None
+    ) -> tuple[Array, Pullback]:
+        if not (self.tabulates and table.is_repaid(self._device, net, feed.noise.shape[1])):
+            return super().generate(net, theta, feed, tape)
+        found = table.Table(self._device, net, theta, feed.joined(self.xp))
+        return found.out, found.pull_back
 
     def forward(
         self, net: Architecture, theta: Array, inputs: Array, out: Array, tape: Array | None

@@ -14,7 +14,7 @@ ROW_REGISTERS = 64  # for theta, and as many for its gradient
 MAX_DEPTH = 16  # the layers are unrolled, so compiling takes longer with each
 # (strips of 16 rows for a warp, warps in a team, warps in a block, budget), fastest first
 TILE_SHAPES = {
-    "float32": ((2, 1, 4, 176), (1, 1, 4, 176), (1, 4, 4, 176), (1, 8, 8, 192)),
+    "float32": ((2, 1, 4, 176), (1, 1, 4, 176), (1, 4, 4, 176), (1, 8, 8, 196)),
     "float64": ((2, 1, 4, 160), (1, 1, 4, 160), (1, 4, 4, 160), (1, 8, 8, 160)),
 }
 
@@ -35,7 +35,7 @@ def choose_fusion(net: Architecture, tensor_cores: bool, shared_bytes: int) -> F
     n_params = sum((n_in + 1) * n_out for n_in, n_out in pairwise(net.widths))
     if n_params * itemsize <= 4 * ROW_REGISTERS:
         batch = 4 if (net.widths[0] + net.widths[-1]) * itemsize <= 12 else 1
-        program = _program(net, ("network_rows",), THREADS, BATCH=batch)
+        program = network_program(net, ("network_rows",), THREADS, BATCH=batch)
         return Fusion(program, batch * THREADS, 0, THREADS // 32 * n_params * itemsize, n_params)
     for strips, team, warps, budget in TILE_SHAPES[net.dtype] if tensor_cores else ():
         values, forward, backward = _tile_needs(net, strips, team, warps)
@@ -43,14 +43,16 @@ def choose_fusion(net: Architecture, tensor_cores: bool, shared_bytes: int) -> F
             continue
         macros = {"FORWARD_SHARED": forward, "BACKWARD_SHARED": backward}
         files = ("tensor_cores", "network_tiles")
-        program = _program(net, files, 32 * warps, STRIPS=strips, TEAM=team, **macros)
+        program = network_program(net, files, 32 * warps, STRIPS=strips, TEAM=team, **macros)
         return Fusion(
             program, 16 * strips * warps, forward * itemsize, backward * itemsize, n_params
         )
     return None
 
 
-def _program(net: Architecture, files: tuple[str, ...], threads: int, **macros: int) -> Program:
+def network_program(
+    net: Architecture, files: tuple[str, ...], threads: int, **macros: object
+) -> Program:
     described = {
         "DEPTH": len(net.activations),
         "WIDTHS": ", ".join(map(str, net.widths)),

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core import Array
+from ..._core import Array, check_compiles
 
 THREADS = 128
 UNASKED_SHARED_BYTES = 48 * 1024  # a kernel must opt in to more
@@ -48,6 +48,7 @@ class Device:
     def __init__(self, cupy: Any, number: int) -> None:
         self.cupy, self.number = cupy, number
         with cupy.cuda.Device(number) as device:
+            check_compiles(cupy, device.compute_capability)
             self.limits: dict[str, int] = device.attributes
             self.has_tensor_cores = int(device.compute_capability) >= 80
             self.recording_stream = cupy.cuda.Stream(non_blocking=True)

@@ -15,7 +15,7 @@ from .totals import add_partials
 LAYER_BYTES = 2**28  # for all the layers' values of the rows in hand
 
 
-def _fusion(device: Device, net: Architecture) -> Fusion | None:
+def fusion_on(device: Device, net: Architecture) -> Fusion | None:
     shared_bytes = device.limits["MaxSharedMemoryPerBlockOptin"]
     return choose_fusion(net, device.has_tensor_cores, shared_bytes)
 
@@ -25,8 +25,16 @@ def _matrix(array: Array | None) -> tuple[Array | None, int]:
     return (array, 0) if array is None or array.flags.c_contiguous else (array.T, 1)
 
 
-def forward(device: Device, net: Architecture, theta: Array, inputs: Array, out: Array) -> None:
-    fusion, rows = _fusion(device, net), inputs.shape[1]
+def forward(
+    device: Device,
+    net: Architecture,
+    theta: Array,
+    inputs: Array,
+    out: Array,
+    used: Array | None = None,
+) -> None:
+    """`used`, on the device, may say that fewer rows count. Matrices are then in Fortran order."""
+    fusion, rows = fusion_on(device, net), inputs.shape[1]
     if fusion is None:
         layers = _Layers(device, net, theta)
         for part in layers.parts(rows):
@@ -34,7 +42,7 @@ def forward(device: Device, net: Architecture, theta: Array, inputs: Array, out:
         return
     kernel, shared = device.kernel(fusion.program, "forward"), fusion.forward_shared
     blocks = kernel.blocks(rows, fusion.tile_rows, shared=shared)
-    kernel(blocks, theta, *_matrix(inputs), *_matrix(out), rows, shared=shared)
+    kernel(blocks, theta, *_matrix(inputs), *_matrix(out), rows, used, shared=shared)
 
 
 def pull_back(
@@ -44,8 +52,9 @@ def pull_back(
     inputs: Array,
     d_out: Array,
     d_inputs: Array | None,
+    used: Array | None = None,
 ) -> Array:
-    fusion, rows = _fusion(device, net), inputs.shape[1]
+    fusion, rows = fusion_on(device, net), inputs.shape[1]
     if fusion is None:
         layers, d_theta = _Layers(device, net, theta), device.cupy.zeros(theta.shape, "float64")
         for part in layers.parts(rows):
@@ -56,7 +65,7 @@ def pull_back(
     blocks = kernel.blocks(rows, fusion.tile_rows, shared=shared)
     partials = device.cupy.empty((blocks, fusion.n_params), theta.dtype)
     matrices = (*_matrix(inputs), *_matrix(d_out), *_matrix(d_inputs))
-    kernel(blocks, theta, *matrices, rows, partials, shared=shared)
+    kernel(blocks, theta, *matrices, rows, used, partials, shared=shared)
     return add_partials(device, partials)
 
 

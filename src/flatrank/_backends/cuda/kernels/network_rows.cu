@@ -56,7 +56,8 @@ DEVICE void read_batch(const Matrix<FEATURES, const real>& matrix, i64 first,
 DEVICE i64 first_row() { return (i64)blockIdx.x * BATCH * THREADS + threadIdx.x; }
 
 KERNEL forward(const real* parameters, const real* inputs, i64 inputs_transposed, real* out,
-               i64 out_transposed, i64 rows) {
+               i64 out_transposed, i64 rows, const i64* used) {
+    if (used) rows = *used;
     real theta[PARAMS], in[BATCH][N_IN];
     UNROLL for (int j = 0; j < PARAMS; j++) theta[j] = parameters[j];
     for (i64 first = first_row(); first < rows; first += BATCH * threads_in_grid()) {
@@ -69,7 +70,8 @@ KERNEL forward(const real* parameters, const real* inputs, i64 inputs_transposed
 // partials is (blocks, PARAMS), and d_inputs may be null. Shared memory: (WARPS, PARAMS).
 KERNEL pull_back(const real* parameters, const real* inputs, i64 inputs_transposed,
                  const real* d_out, i64 d_out_transposed, real* d_inputs, i64 d_inputs_transposed,
-                 i64 rows, real* partials) {
+                 i64 rows, const i64* used, real* partials) {
+    if (used) rows = *used;
     real theta[PARAMS], d_theta[PARAMS], in[BATCH][N_IN], seeds[BATCH][N_OUT], d_in[N_IN];
     UNROLL for (int j = 0; j < PARAMS; j++) theta[j] = parameters[j], d_theta[j] = 0;
     InputGradient input_gradient{d_inputs, rows, d_inputs_transposed};

@@ -343,7 +343,8 @@ DEVICE void for_each_tile(const Inputs& inputs, Work work) {
 }
 
 KERNEL forward(const real* theta, const real* inputs, i64 inputs_transposed, real* out,
-               i64 out_transposed, i64 rows) {
+               i64 out_transposed, i64 rows, const i64* used) {
+    if (used) rows = *used;
     fill_tables<false>(theta);
     __syncthreads();
     for_each_tile({inputs, rows, inputs_transposed}, [&](i64 first, const Tile<0>& in) {
@@ -354,7 +355,8 @@ KERNEL forward(const real* theta, const real* inputs, i64 inputs_transposed, rea
 // partials is (blocks, PARAMS), and d_inputs may be null.
 KERNEL pull_back(const real* theta, const real* inputs, i64 inputs_transposed, const real* d_out,
                  i64 d_out_transposed, real* d_inputs, i64 d_inputs_transposed, i64 rows,
-                 real* partials) {
+                 const i64* used, real* partials) {
+    if (used) rows = *used;
     fill_tables<true>(theta);
     __syncthreads();
     Gradient<0> gradient;
