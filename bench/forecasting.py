@@ -1,18 +1,22 @@
-"""Forecasts against statsmodels' AutoReg, and against the true model where it is known.
-
-Each is fitted once on the first 80% of a series, and scored from origins a horizon apart.
-"""
+"""Forecasts against statsforecast, against statsmodels' AutoReg, and against true models."""
 
 import argparse
+import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from statsmodels import datasets
 from statsmodels.tsa.ar_model import AutoReg
 
 import flatrank as fr
-from common import crps_and_coverage, print_header, print_row, read_csv, timed
+from common import crps_and_coverage, median_seconds, print_header, print_row, read_csv, timed
+from series import FRESH, SUITE, competition
 
+DECILES = np.arange(1, 10) / 10
+PEERS = ("AutoETS", "Theta", "MSTL")
+PEER_VALUES = 3000  # the latest ones, that a peer is fitted to at each origin
 PATHS = 200
 
 
@@ -80,15 +84,93 @@ def compare(name, series, horizon, seasons, lags, truth):
     print_row(name, horizon, lags, *cells, f"{seconds:.1f}")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="the folder with electricity.csv")
-    folder = parser.parse_args().data
+def classics(folder):
+    """One fit on the first 80% of each series, scored from origins a horizon apart."""
     print_header(
         "series", "horizon", "AutoReg's lags", "flatrank", "AutoReg", "the truth", "fit, s"
     )
     for case in cases(folder):
         compare(*case)
+
+
+def peer_deciles(name, seasons, history, horizon):
+    """ETS and Theta take one season, and ETS none longer than 24."""
+    from statsforecast import models
+
+    if name == "MSTL":
+        model = models.MSTL(list(seasons)) if seasons[0] > 1 else models.AutoETS()
+    else:
+        model = getattr(models, name)(season_length=seasons[0])
+    found = model.forecast(history[-PEER_VALUES:], horizon, level=[20, 40, 60, 80])
+    keys = ["lo-80", "lo-60", "lo-40", "lo-20", "mean", "hi-20", "hi-40", "hi-60", "hi-80"]
+    return np.array([found[key] for key in keys])
+
+
+def scaled_crps(deciles, future, train, season):
+    """From nine deciles, over the error of the seasonal naive forecast in training."""
+    misses = future - deciles
+    pinball = 2 * np.mean(misses * (DECILES[:, None] - (misses < 0)))
+    return pinball / np.abs(train[season:] - train[:-season]).mean()
+
+
+def everyday(sets):
+    """flatrank is fitted once for each set, and a peer at each origin of each series."""
+    print_header("set", "flatrank", *PEERS, "over the best", "coverage", "fit, s", "AutoETS, s")
+    ratios = []
+    for name, load in sets.items():
+        train, origins, seasons = load()
+        horizon, scores, inside, seconds = len(origins[0][1]), [], [], 0
+        given = train if len(train) > 1 else train[0]
+        forecaster, fitting = timed(fr.fit_forecaster, given, horizon, seasons, rng=0)
+        for index, (history, future) in enumerate(origins):
+            paths = forecaster.sample(1000, history, rng=1)
+            inside.append(crps_and_coverage(paths, future)[1])
+            theirs = [timed(peer_deciles, peer, seasons, history, horizon) for peer in PEERS]
+            found = [np.quantile(paths, DECILES, axis=1), *(own for own, _ in theirs)]
+            own_train, seconds = train[index % len(train)], seconds + theirs[0][1]
+            scores.append([scaled_crps(own, future, own_train, seasons[0]) for own in found])
+        means = np.mean(scores, axis=0)
+        ratios.append(means[0] / means[1:].min())
+        figures = (f"{figure:.3f}" for figure in (*means, ratios[-1]))
+        print_row(name, *figures, f"{np.mean(inside):.0%}", f"{fitting:.1f}", f"{seconds:.1f}")
+    print_row("geometric mean", *[""] * 4, f"{np.exp(np.log(ratios).mean()):.3f}", *[""] * 3)
+
+
+def speed():
+    from statsforecast import StatsForecast
+    from statsforecast.models import AutoETS
+
+    panel = competition("M3", "monthly", 1000, 12)[0]
+    frame = pd.concat(
+        pd.DataFrame({"unique_id": k, "ds": np.arange(len(own)), "y": own})
+        for k, own in enumerate(panel)
+    )
+    names = {"id_col": "unique_id", "time_col": "ds", "target_col": "y"}
+    peer = StatsForecast([AutoETS(season_length=12)], freq=1, n_jobs=2)
+    theirs = timed(peer.forecast, 18, frame, level=[90])[1]
+    ours = timed(lambda: fr.fit_forecaster(frame, 18, 12, 0, **names).forecast(frame).to_frame())[1]
+    print(f"1,000 monthly series: {ours:.1f} s, AutoETS {theirs:.1f} s, {theirs / ours:.1f} times")
+
+    walk = np.random.default_rng(0).standard_normal(14_112).cumsum()
+    for horizon in (100, 1000, 10_000):
+        call = partial(fr.fit_forecaster(walk[:3000], horizon, rng=0).sample, 200, walk)
+        print(f"200 paths of {horizon} steps: {median_seconds({0: call}, 3)[0]:.3f} s")
+    tracemalloc.start()
+    fr.fit_forecaster(walk + 5 * np.sin(np.arange(len(walk)) * np.pi / 1008), 288, 2016, rng=0)
+    print(f"seven seasons of 2,016 steps: {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["suite", "fresh", "classics", "speed"])
+    parser.add_argument("--data", type=Path, help="the folder with electricity.csv")
+    arguments = parser.parse_args()
+    {
+        "suite": partial(everyday, SUITE),
+        "fresh": partial(everyday, FRESH),
+        "classics": partial(classics, arguments.data),
+        "speed": speed,
+    }[arguments.part]()
 
 
 if __name__ == "__main__":

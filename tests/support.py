@@ -75,3 +75,12 @@ def run_python(code, timeout=120, **environment):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def saved_draws(model, expected):
+    """What the JSON beside a saved file asks for. A frame's rows are told by their densities."""
+    if not expected.get("frame"):
+        options = {"x": expected["x"]} if "x" in expected else {}
+        return model.sample(*expected["arguments"], rng=0, **options)
+    frame = model.sample_frame(*expected["arguments"], rng=0)
+    return np.clip(model.logpdf(frame), -1e9, 1e9)

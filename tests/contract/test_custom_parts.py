@@ -112,7 +112,7 @@ def test_a_custom_loss_in_a_sum_matches_finite_differences(backend, beside):
     assert relative_error(objective(net.init(0))[1], slopes) < 1e-6
 
 
-def test_functions_get_device_arrays_if_the_data_are(cupy):
+def test_functions_get_cuda_arrays_if_the_data_are(cupy):
     seen = []
 
     def shift(theta, z):

@@ -105,3 +105,28 @@ def test_a_dated_x_is_joined_by_date():
     with pytest.raises(ValueError, match="lacks 1 of them, the first being 2024-10-28"):
         forecaster.forecast(series, x=x.drop(days[332]))
     assert forecaster.backtest(series, "2024-09-01", x=x).origins[0] == pd.Timestamp("2024-09-01")
+
+
+def test_days_go_on_across_a_change_of_the_clocks_at_midnight():
+    days = pd.date_range(end="2024-09-06", periods=100, tz="America/Santiago")
+    series = pd.Series(np.sin(np.arange(100)), days)
+    assert fr.fit_forecaster(series, 4, steps=0).forecast(series).index.day.tolist() == [
+        7,
+        8,
+        9,
+        10,
+    ]
+
+
+def test_weeks_are_not_taken_for_days_with_gaps():
+    daily = pd.Series(np.sin(np.arange(700)), pd.date_range("2024-01-01", periods=700))
+    with pytest.raises(ValueError, match="not spaced as in training"):
+        fr.fit_forecaster(daily, 4, lags=5, steps=0).forecast(daily[::7])
+
+
+def test_a_polars_date_column_comes_back_as_dates():
+    pl = pytest.importorskip("polars")
+    days = pd.date_range("2024-01-01", periods=100).date.tolist()
+    table = pl.DataFrame({"day": days[:98], "y": np.sin(np.arange(98))})
+    found = fr.fit_forecaster(table, 2, time_col="day", steps=0).forecast(table).to_frame()
+    assert found["day"].to_list() == days[98:]

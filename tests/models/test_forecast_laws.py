@@ -85,3 +85,53 @@ def test_a_week_of_five_minute_steps_is_learned_in_under_a_gigabyte():
     assert peak < 1e9
     means = forecaster.sample(100, series[:-600], rng=0).mean(axis=1)
     assert np.abs(means - clean[-600:-312]).mean() < 0.15
+
+
+def scores_with_and_without(series, x):
+    fits = (fr.fit_forecaster(series[:600], 14, rng=0, x=own) for own in (x[:600], None))
+    return [
+        f.backtest(series, 600, 0, x=own, stride=4) for f, own in zip(fits, (x, None), strict=True)
+    ]
+
+
+@pytest.mark.parametrize("rest", ["noise", "walk", "trend"])
+def test_an_input_that_wanders_helps_and_leaves_the_intervals_honest(rest):
+    x, noise = normal(1, 800).cumsum(), normal(2, 800)
+    own = {"noise": 0.3 * noise, "walk": noise.cumsum(), "trend": noise + np.arange(800) / 20}
+    informed, blind = scores_with_and_without(3 * x + own[rest], x)
+    assert informed.crps < (0.1 if rest == "noise" else 0.7) * blind.crps
+    assert informed.coverage > 0.75
+
+
+@pytest.mark.parametrize("seasons", [(), 7])
+def test_a_launch_after_a_long_run_of_zeros_goes_on(seasons):
+    sales = (np.arange(600) > 500) * np.random.default_rng(0).poisson(20, 600)
+    paths = fr.fit_forecaster(sales, 14, seasons, rng=0).sample(2000, sales, rng=1)
+    assert paths.mean() == pytest.approx(20, rel=0.2)
+    assert paths.max() < 100
+
+
+@pytest.mark.parametrize("seed", [2, 4])
+def test_very_rare_demand_has_no_wild_draws(seed):
+    rng = np.random.default_rng(seed)
+    demand = (rng.random(600) < 0.01) * (1 + rng.poisson(4, 600))
+    assert fr.fit_forecaster(demand, 14, 7, rng=0).sample(2000, demand, 1).max() < 3 * demand.max()
+
+
+def test_a_price_that_seldom_changes_stays_where_it_last_was():
+    rng = np.random.default_rng(1)
+    price = 5 + np.cumsum((rng.random(700) < 0.03) * rng.choice([-0.25, 0.25], 800)[:700])
+    first = fr.fit_forecaster(price[:600], 12, rng=0).sample(2000, price, rng=1)[0]
+    np.testing.assert_allclose(np.quantile(first, [0.2, 0.8]), price[-1], atol=0.02)
+
+
+def test_a_yes_or_no_stays_one():
+    is_open = np.random.default_rng(0).random(600) < np.where(np.arange(600) % 7 < 5, 0.9, 0.1)
+    paths = fr.fit_forecaster(1 * is_open, 14, 7, rng=0).sample(2000, 1 * is_open, rng=1)
+    assert set(paths.ravel()) == {0, 1}
+
+
+def test_a_history_below_the_floor_that_the_fit_found_is_pointed_out():
+    series = 610 - np.arange(600) + normal(0, 600)
+    with pytest.warns(UserWarning, match=r"below the lower bound.*bounds=\(None, None\)"):
+        fr.fit_forecaster(series, 3, rng=0).sample(5, series - 100)

@@ -13,9 +13,10 @@ import pytest
 
 import flatrank as fr
 from flatrank._storage import file as storage
-from support import EFFORT
+from support import EFFORT, saved_draws
 
 FILES = sorted((Path(__file__).parent / "saved").glob("*.flatrank"))
+pytestmark = pytest.mark.filterwarnings("ignore:history goes below")
 REMOVED = object()
 WRONG_VALUES = [
     *(REMOVED, None, True, "x", [], {}, [[1]], [None, None], {"array": [0, 10**9], "offset": 0}),
@@ -29,10 +30,11 @@ class Saved:
 
     def __init__(self, file, folder):
         self.content, self.path = file.read_bytes(), folder / "model"
-        end = storage.PREFIX.size + storage.PREFIX.unpack_from(self.content)[2]
+        _, self.version, length, _ = storage.PREFIX.unpack_from(self.content)
+        end = storage.PREFIX.size + length
         self.header = json.loads(self.content[storage.PREFIX.size : end])
         self.arrays = np.frombuffer(self.content[end:-4], "<f8").copy()
-        self.arguments = json.loads(file.with_suffix(".json").read_text())["arguments"]
+        self.expected = json.loads(file.with_suffix(".json").read_text())
 
     def load(self, content):
         self.path.unlink(missing_ok=True)  # some file systems flush a file that is overwritten
@@ -46,7 +48,9 @@ class Saved:
     def sealed(self, text=None):
         """The parts as they are now, with the right lengths and checksum."""
         text, arrays = text or json.dumps(self.header).encode(), self.arrays.tobytes()
-        body = storage.PREFIX.pack(storage.MAGIC, 1, len(text), len(arrays)) + text + arrays
+        body = (
+            storage.PREFIX.pack(storage.MAGIC, self.version, len(text), len(arrays)) + text + arrays
+        )
         return body + zlib.crc32(body).to_bytes(4, "little")
 
     def outcome(self, text=None):
@@ -57,7 +61,7 @@ class Saved:
         if getattr(model, "horizon", 0) > 100:
             return "drew"
         try:
-            draws = model.sample(*self.arguments, rng=0)
+            draws = saved_draws(model, self.expected)
         except (ValueError, TypeError) as error:
             clear = str(error).startswith(("x ", "history ", "history's ", "this model"))
             return "declined" if clear else repr(error)
@@ -131,7 +135,7 @@ def test_a_changed_header_byte_with_a_right_checksum_is_refused_or_harmless(save
 
 
 def test_a_wrong_number_with_a_right_checksum_is_refused_or_harmless(saved):
-    arrays = [(node, trail) for node, key, trail in entries(saved.header) if key == "offset"]
+    arrays = [(node, trail) for node, key, trail in entries(saved.header) if key == "array"]
     cases = [
         (trail, node["offset"] // 8 + index, value)
         for node, trail in arrays

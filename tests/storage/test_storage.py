@@ -11,7 +11,7 @@ from scipy import stats
 import flatrank as fr
 from flatrank._storage import file as storage
 from flatrank._storage.versions import VERSION
-from support import mixture
+from support import mixture, saved_draws
 
 SAVED = Path(__file__).parent / "saved"
 RNG = np.random.default_rng(0)
@@ -60,7 +60,7 @@ def test_files_of_every_format_version_still_open(file):
     """Each has a JSON file beside it with what the release that wrote it drew, and from what."""
     expected, model = json.loads(file.with_suffix(".json").read_text()), fr.load(file)
     assert list(model.columns) == expected["columns"]
-    draws = model.sample(*expected["arguments"], rng=0)
+    draws = saved_draws(model, expected)
     np.testing.assert_allclose(draws, expected["draws"], rtol=1e-3, atol=1e-3)
 
 

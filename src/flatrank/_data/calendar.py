@@ -41,9 +41,12 @@ class Calendar:
             step = pd.DateOffset(months=self.months[0], day=self.months[1])
         if isinstance(like, pd.PeriodIndex):
             return pd.period_range(first, periods=length, freq=step, name=like.name)
-        if isinstance(like, pd.DatetimeIndex | pd.TimedeltaIndex):
-            make = pd.date_range if isinstance(like, pd.DatetimeIndex) else pd.timedelta_range
-            return make(first, periods=length, freq=step, name=like.name, unit=like.unit)
+        options = {"periods": length, "freq": step, "name": like.name}
+        if isinstance(like, pd.TimedeltaIndex):
+            return pd.timedelta_range(first, unit=like.unit, **options)
+        if isinstance(like, pd.DatetimeIndex):
+            clocks = {"ambiguous": True, "nonexistent": "shift_forward"}
+            return pd.date_range(first, unit=like.unit, **options, **clocks)
         return pd.RangeIndex(first, first + length * step, step, name=like.name)
 
     def record(self) -> Record:
@@ -117,7 +120,9 @@ def place_times(argument: str, index: Any, trained: Calendar | None) -> tuple[Ca
             except (ValueError, TypeError, OverflowError):  # as past the last date that pandas has
                 break
             if full[-1] >= index[-1]:
-                if full.is_unique and (places := full.get_indexer(index)).min() >= 0:
+                places = full.get_indexer(index) if full.is_unique else np.array([-1])
+                # Times that all skip alike have another step, and no gaps.
+                if places.min() >= 0 and (len(places) < 4 or np.gcd.reduce(places) == 1):
                     return calendar, full[: places[-1] + 1], places
                 break
     spacing = "evenly spaced"

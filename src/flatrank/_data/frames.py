@@ -54,6 +54,7 @@ def from_pandas(table: Any, like: Any) -> Any:
     for name, own in table.items():
         zone = getattr(own.dtype, "tz", None)
         values = own.dt.tz_convert(None).to_numpy() if zone else own.to_numpy()
+        values = values.astype("M8[ms]") if values.dtype == "M8[s]" else values  # polars has no s
         values = values.tolist() if values.dtype == object else values
         series = nw.new_series(name, values, backend=model.implementation)
         series = series.dt.replace_time_zone("UTC") if zone else series
@@ -66,7 +67,7 @@ def _values(form: Form, y: Floats) -> NDArray[Any]:
     """Anything at all in the gaps."""
     y, dtype = np.nan_to_num(y), form.dtype.lower().partition("[")[0]
     if form.kind in ("time", "duration"):
-        micro = (y * round(1e6 * form.tick)).round()
+        micro = (y.clip(-1e19, 1e19) * round(1e6 * form.tick)).round().clip(-9e18, 9e18)
         micro = micro.clip(-LONGEST, LONGEST) if "ns" in form.dtype + form.detail else micro
         return micro.astype(np.int64).view("M8[us]" if form.kind == "time" else "m8[us]")
     if form.levels:

@@ -97,7 +97,9 @@ def fit_autoregressions(
     )
     own, cross = np.zeros((folds + 1, d, len(lags))), np.zeros((folds + 1, d, d, crossed))
     known, misses = np.zeros((folds + 1, d, len(rows.known))), np.zeros_like(rows.targets)
-    reverts = [_reverts(*pair, distances) for pair in zip(rows.windows, rows.targets, strict=True)]
+    reverts = [
+        is_reverting(*pair, distances) for pair in zip(rows.windows, rows.targets, strict=True)
+    ]
     for v in range(d):
         used, others = ~np.isnan(rows.targets[v]), [u for u in range(d) if u != v]
         window, step = rows.windows[v][:, used], (rows.targets[v] - rows.windows[v, 0])[used]
@@ -197,7 +199,9 @@ def _choose_penalty(design: Floats, gram: Floats, target: Floats) -> tuple[float
     return penalties[best], misses[best]
 
 
-def _reverts(windows: Floats, targets: Floats, distances: Floats) -> bool:
+def is_reverting(
+    windows: Floats, targets: Floats, distances: Floats, t: float = UNIT_ROOT_T
+) -> bool:
     """An augmented Dickey-Fuller test, with the lags nearest to lag 1 or a season."""
     windows, targets = windows[:, ~np.isnan(targets)], targets[~np.isnan(targets)]
     if (rows := len(targets)) < 4:
@@ -212,4 +216,4 @@ def _reverts(windows: Floats, targets: Floats, distances: Floats) -> bool:
         return False
     slope = level @ change / (level @ level)
     noise = np.sum((change - slope * level) ** 2) / max(1, rows - len(near) - 2)
-    return bool(slope < -1e-9 and slope < UNIT_ROOT_T * np.sqrt(noise / (level @ level)))
+    return bool(slope < -1e-9 and slope < t * np.sqrt(noise / (level @ level)))

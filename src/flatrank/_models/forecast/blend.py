@@ -88,6 +88,19 @@ def _move(terms: Floats, misses: Floats, hat: Floats, blocks: Index, folds: Inde
     return np.asarray(kept * solve(gram, moment)[np.argmax(excess <= NEAR * errors)])
 
 
+def fit_mixture(chances: Floats, happened: NDArray[np.bool_], steps: Index) -> ByStep:
+    """The likeliest weighted mean of some guesses at an event's chance, by EM."""
+    likelihoods, found = np.where(happened, chances, 1 - chances) + 1e-9, []
+    for hat in _knots(steps):
+        weights = np.full(len(chances), 1 / len(chances))
+        own, shares = likelihoods[:, hat > 0], hat[hat > 0]
+        for _ in range(50):
+            weights = weights * (own @ (shares / (weights @ own))) + 0.1  # and a little prior
+            weights /= weights.sum()
+        found.append(weights)
+    return ByStep(np.array(found))
+
+
 def fit_spread(terms: Floats, misses: Floats, steps: Index, length: int) -> ByStep:
     """For the log of the misses' mean size, from `length` values. The first term is 1."""
     weights, found = np.zeros(len(terms)), []

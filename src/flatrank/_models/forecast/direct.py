@@ -58,6 +58,10 @@ class Direct:
         logged = {j for j, own in zip(self.free, self.viewer.variables, strict=True) if own.logged}
         return tuple(j in logged for j in range(len(self.offsets)))
 
+    @cached_property
+    def floors(self) -> tuple[float, ...]:
+        return tuple(lower for lower, *_ in self.supports)
+
     def usable(self, past: Floats) -> tuple[int, str]:
         return int((~np.isnan(past[list(self.free)])).sum(axis=1).min()), ""
 
@@ -82,7 +86,7 @@ class Direct:
                 chosen, min(len(chosen), 1 + len(chosen) * each // (4 * CHUNK_VALUES))
             ):
                 own = [pasts[k][free, : pasts[k].shape[1] - gap] for k in part]
-                given = np.pad(known[:, part], ((0, 0), (0, 0), (gap, 0)), constant_values=np.nan)
+                given = np.pad(known[:, part], ((0, 0), (0, 0), (gap, 0)), "edge")
                 out[np.c_[free], part] = self._draw(backend, own, given, spreads, size, rng)[
                     :, :, gap:
                 ]

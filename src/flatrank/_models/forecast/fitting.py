@@ -109,6 +109,9 @@ def fit_forecaster(
     used, layout = np.flatnonzero(counts > lags), parts[0].layout
     observed = np.hstack([parts[k].values for k in used])
     limits = read_bounds(bounds, observed, layout)
+    if bounds is None:  # a yes or no stays one
+        is_binary = [np.isin(row[~np.isnan(row)], (0, 1)).all() for row in observed]
+        limits = [(0.0, 1.0) if own else pair for own, pair in zip(is_binary, limits, strict=True)]
     choices = read_whole_numbers(whole_numbers, observed, layout)
     whole = [
         is_whole(row[~np.isnan(row)]) and np.nanmedian(np.abs(row)) < 2**52 for row in observed

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 import os
+import warnings
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -114,6 +115,12 @@ class Forecaster:
                 raise ValueError(
                     f"{panel.name(key)} must be positive, since the fit found growth in proportion "
                     "and took logs; to prevent that, fit with bounds="
+                )
+            if (self._method.floors > past.T).any():
+                warnings.warn(
+                    f"{panel.name(key)} goes below the lower bound of the fit, which its paths "
+                    "keep to; to lift that, fit with bounds=(None, None)",
+                    stacklevel=2,
                 )
             count, where = self._method.usable(past)
             if count < self.lags:

@@ -43,6 +43,7 @@ class Guesses:
         self._seasons, self._present = seasons, ~np.isnan(windows)
         self.counts = self._present.sum(axis=1)
         self._scored = (self._present & (self._present.cumsum(axis=1) > 1))[:, -SMOOTHED:]
+        self._moved = self._scored & (changes_of(windows)[:, -SMOOTHED:] != 0)
         kinds = [_patterns(windows, seasons, memory) for memory in MEMORIES if seasons] + [[]]
         adjusted = [windows - sum(own.behind for own in patterns) for patterns in kinds]
         self.slope, self.drift = slopes_of(adjusted[0])
@@ -84,18 +85,21 @@ class Guesses:
         return np.vstack([first, np.array(others) - first, *changes])
 
     def errors(self, origins: Index, steps: Index) -> Floats:
-        """(kinds, rows): logs of mean misses. First the long run's, then others relative to it."""
-        main = self._kinds[0]
+        """(kinds, rows): logs of mean misses. First the long run's, then others relative to it.
+
+        Only values that moved count, since a still stretch says nothing of the next move's size.
+        """
+        main, moved = self._kinds[0], self._moved
         recent = main.adjusted[:, -SMOOTHED:]
         misses = [np.abs(recent - _delayed(main.blended, lead)) for lead in (1, *LEADS)]
-        usual = self._mean_miss(misses[0], SMOOTHED / 4)
-        found = [self._mean_miss(misses[0], span) + usual / 5 for span in ERROR_SPANS]
-        found += [self._mean_miss(own, SMOOTHED / 4) for own in misses[1:]]
+        usual = _mean_miss(misses[0], moved, SMOOTHED / 4)
+        found = [_mean_miss(misses[0], moved, span) + usual / 5 for span in ERROR_SPANS]
+        found += [_mean_miss(own, moved, SMOOTHED / 4) for own in misses[1:]]
         rows = [np.log(own / usual)[origins] for own in (*found, np.ones(len(usual)))]
         rows.append(1 / np.sqrt(self.counts[origins].clip(1)))
         for season in self._seasons:  # at the step's own place in the cycle
             sums, counts = (
-                cycles_of(np.where(self._scored, own, 0), season, 0).sum(axis=1)
+                cycles_of(np.where(moved, own, 0), season, 0).sum(axis=1)
                 for own in (misses[0], np.ones_like(misses[0]))
             )
             share = (sums / usual[:, None] + 3) / (counts + 3)
@@ -110,15 +114,9 @@ class Guesses:
         start = recent[:, :1]
         levels = np.array([lfilter([a], [1, a - 1], recent - start) + start for a in SMOOTHING])
         misses = (np.abs(recent - _delayed(own, 1)) for own in levels)
-        errors = np.column_stack([self._mean_miss(own, SMOOTHED / 2) for own in misses])
+        errors = np.column_stack([_mean_miss(own, self._scored, SMOOTHED / 2) for own in misses])
         blended = np.einsum("sot,os->ot", levels, self._shares(errors))
         return _Levels(patterns, adjusted, levels[:, :, -1].T.copy(), errors, blended)
-
-    def _mean_miss(self, misses: Floats, span: float) -> Floats:
-        """With few values it is drawn toward one typical step."""
-        decay, prior = np.exp(np.arange(-misses.shape[1], 0) / span), 2 * 0.7**self.counts
-        mean = ((misses * self._scored) @ decay + prior) / (self._scored @ decay + prior + 1e-9)
-        return np.asarray(mean + LEAST_ERROR)
 
     def _shares(self, errors: Floats) -> Floats:
         """A tempered Laplace likelihood."""
@@ -127,6 +125,22 @@ class Guesses:
         return np.asarray(
             softmax(-np.minimum(self.counts, SMOOTHED)[:, None] / 3 * np.log(errors), 1)
         )
+
+
+def _mean_miss(misses: Floats, scored: NDArray[np.bool_], span: float) -> Floats:
+    """Over about the last `span` that are scored. With few it is drawn toward one typical step."""
+    ages = scored[:, ::-1].cumsum(axis=1)[:, ::-1]
+    weights = scored * np.exp(np.arange(misses.shape[1] + 1) / -span)[ages]
+    prior = 1.4 * 0.7 ** ages[:, 0]
+    mean = (np.einsum("ot,ot->o", misses, weights) + prior) / (weights.sum(axis=1) + prior)
+    return np.asarray(mean + LEAST_ERROR)
+
+
+def changes_of(windows: Floats) -> Floats:
+    """Each value less the one before it, across gaps too. 0 where there is no such pair."""
+    times = np.where(np.isnan(windows), 0, np.arange(windows.shape[1]))
+    held = np.take_along_axis(windows, np.maximum.accumulate(times, axis=1), 1)
+    return np.nan_to_num(np.diff(held, prepend=np.nan))
 
 
 def _patterns(windows: Floats, seasons: tuple[int, ...], memory: float) -> list[Pattern]:

@@ -19,7 +19,7 @@ from ..conditional.link import Link
 from ..conditional.members import Effort
 from ..conditional.rows import Rows
 from ..conditional.start import lay_groundwork
-from .blend import ByStep, fit_centre, fit_spread
+from .blend import ByStep, fit_centre, fit_mixture, fit_spread
 from .outlook import Outlook, Variable
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ class Head:
     farthest: float  # the last step that it was trained on
     link: Link | None  # none if the variable always rests
     share: float  # of rests
+    mixture: ByStep  # of that share and recent ones, for when no classifier shows a gain
     classifier: Classifier | None
 
     def draw(
@@ -67,7 +68,7 @@ class Head:
         low, high = np.where(high - low > LEAST_CHANCE, [low, high], [0 * low, 0 * low + 1])
         resting = np.zeros(levels.shape, bool)
         if rest is not None:
-            chance = np.full((len(centre), 1), self.share)
+            chance = self.mixture(_rest_terms(outlook, self.share), outlook.steps)[:, None]
             if self.classifier:
                 chance[:, 0] = self.classifier.chances(backend, features)[1]
             below = (1 - chance) * ((cdf(rest) - low) / (high - low)).clip(0, 1)
@@ -86,6 +87,7 @@ class Head:
     ) -> Head:
         centre = ByStep.from_record(record["centre"], len(example.terms))
         spread = ByStep.from_record(record["spread"], len(example.errors))
+        mixture = ByStep.from_record(record["mixture"], 1 + len(example.rests))
         own = (0,) * (len(_features(example, example.unit, example.unit, 1)) - len(sizes)) + sizes
         link, chooser = record["link"], record["classifier"]
         farthest, share = (finite_number(key, record[key]) for key in ("farthest", "share"))
@@ -94,7 +96,7 @@ class Head:
         )
         link = None if link is None else Link.from_record(link, own)
         chooser = None if chooser is None else Classifier.from_record(chooser, own, 2)
-        return cls(centre, spread, farthest, link, share, chooser)
+        return cls(centre, spread, farthest, link, share, mixture, chooser)
 
 
 def fit_head(
@@ -109,9 +111,11 @@ def fit_head(
     effort: Effort,
 ) -> tuple[Head, list[OptimizeResult]]:
     farthest, active = float(outlook.steps.max()), ~rests
+    share = float(rests.mean())
+    mixture = fit_mixture(_rest_terms(outlook, share), rests, outlook.steps)
     if not active.any():
         still, even = (ByStep(np.zeros((1, len(own)))) for own in (outlook.terms, outlook.errors))
-        return Head(still, even, farthest, None, 1.0, None), []
+        return Head(still, even, farthest, None, share, mixture, None), []
     own, folds = outlook.take(active), blocks % FOLDS
     y = (targets[active] - own.latest) / own.unit
     plain, misses = np.exp(own.errors[0]) * growth[active], y - own.first
@@ -149,7 +153,7 @@ def fit_head(
             rows_of(active | rests, rests.astype(np.float64)), effort
         )
         results.append(result)
-    return Head(by_step, widths, farthest, link, float(rests.mean()), classifier), results
+    return Head(by_step, widths, farthest, link, share, mixture, classifier), results
 
 
 def _chance_offset(residuals: Floats, blocks: NDArray[np.intp]) -> float:
@@ -157,6 +161,10 @@ def _chance_offset(residuals: Floats, blocks: NDArray[np.intp]) -> float:
     near, codes = residuals.clip(-2, 2), np.unique(blocks, return_inverse=True)[1]
     noise = np.sum(np.bincount(codes, near - near.mean()) ** 2) / len(near) ** 2
     return float(near.mean() * min(1, 6 * noise / (near.mean() ** 2 + 1e-300)))
+
+
+def _rest_terms(outlook: Outlook, share: float) -> Floats:
+    return np.vstack([np.full(len(outlook.steps), share), outlook.rests])
 
 
 def _spread_terms(outlook: Outlook) -> Floats:

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._core import Floats, Record, checked_array, flag, require, whole_number
+from ..._core import Floats, Record, checked_array, finite_number, flag, require, whole_number
 from ..._transforms import level_codes
 from .autoregression import Autoregression
-from .guesses import Guesses
+from .guesses import Guesses, changes_of
 from .seasons import cycles_of
 
 MOST_LEVELS = 32  # of a known category, that get a weight
+INPUT_GAIN = 3.0  # so that the inputs that the user chose are shrunk less than the guesses
 RECENT_VALUES = 3
 RESTING_SPANS = (0.3, 4, 16, 200)
 Index = NDArray[np.intp]
@@ -30,6 +31,7 @@ class Variable:
     resting: float | None  # a value that it often has, such as 0
     unit: float  # the size of a step; in a panel, that of a typical series
     usual: Floats  # for `clean`
+    level: float | None  # where it is whenever the known inputs are at their means, if it has one
 
     @classmethod
     def from_record(cls, record: Record) -> Variable:
@@ -37,7 +39,9 @@ class Variable:
         resting = None if record["resting"] is None else float(record["resting"])
         require(lower < upper and 0 < unit < np.inf and np.isfinite(resting or 0))
         rounded, logged = (flag(key, record[key]) for key in ("rounded", "logged"))
-        return cls(lower, upper, rounded, logged, resting, unit, checked_array(record["usual"], 2))
+        usual, level = checked_array(record["usual"], 2), record["level"]
+        level = None if level is None else finite_number("level", level)
+        return cls(lower, upper, rounded, logged, resting, unit, usual, level)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,10 +126,14 @@ class Viewer:
         pushes = np.tensordot(linear.known, inputs, 1).swapaxes(1, 2)
         ahead = linear.run(np.array([own.steady.T for own in guesses]), pushes)
         outlooks, at = [], (slice(None), origins, steps - 1)
+        # A history comes without its inputs, so the first step's stand in for the latest value's.
+        pulls = INPUT_GAIN * np.array([inputs[at], inputs[at] - inputs[:, origins, 0]])
         for v, own in enumerate(guesses):
             first, *terms = own.at(origins, steps)
             line = own.mean[origins] + own.drift[origins] * steps
             terms.append(ahead[v, steps - 1, origins] + line - first)
+            if (level := self.variables[v].level) is not None:
+                terms.append(((level - latest[v]) / units[v])[origins] - first)
             back = np.maximum(-2 - np.arange(RECENT_VALUES - 1), -self.length)
             recent = np.vstack([own.steady[:, back].T - own.steady[:, -1], own.mean])[:, origins]
             rests = np.empty((0, len(steps)))
@@ -137,7 +145,7 @@ class Viewer:
                     latest[v, origins],
                     units[v, origins],
                     first,
-                    np.vstack([*terms, 3 * inputs[at]]),  # which are so shrunk less
+                    np.vstack([*terms, *pulls]),
                     own.errors(origins, steps),
                     recent,
                     rests,
@@ -185,9 +193,6 @@ class Viewer:
 
 
 def step_sizes(windows: Floats) -> Floats:
-    """The mean change from one value to the next, across gaps too."""
-    times = np.where(np.isnan(windows), 0, np.arange(windows.shape[1]))
-    held = np.take_along_axis(windows, np.maximum.accumulate(times, axis=1), 1)
-    return np.asarray(
-        np.nansum(np.abs(np.diff(held)), 1) / ((~np.isnan(windows)).sum(1) - 1).clip(1)
-    )
+    """The mean size of the changes that are not 0."""
+    sizes = np.abs(changes_of(windows))
+    return np.asarray(sizes.sum(axis=1) / np.count_nonzero(sizes, axis=1).clip(1))

@@ -14,7 +14,7 @@ from ..._data import Schema
 from ..._transforms import affine_relations
 from ..conditional.folds import FOLDS
 from ..conditional.members import Effort
-from .autoregression import Autoregression, Lagged, choose_lags, fit_autoregressions
+from .autoregression import Autoregression, Lagged, choose_lags, fit_autoregressions, is_reverting
 from .direct import CHUNK_VALUES, Direct, prepare
 from .guesses import fill_gaps, slopes_of
 from .head import fit_head
@@ -29,7 +29,8 @@ WINDOW, WINDOW_CYCLES = 600, 8  # a window holds so many values or cycles, if th
 LEAST_FUTURES = 12  # that do not overlap, of the farthest step that is trained on
 AT_BOUND, ELSEWHERE = 0.02, 0.25  # the share from which a value is a resting one
 RARE = 0.8  # of a known input's range: so far from its mean, it flags a rare event
-LOG_EVIDENCE = 0.02  # in log-likelihood for each value, since a wrong log costs more than none
+LOG_EVIDENCE, LOG_EVIDENCE_EACH = 1.5, 0.01  # in log-likelihood; a wrong log costs more than none
+FIXED_LEVEL_T = -4.0  # a regression's residuals seem to revert more than a series does
 Index = NDArray[np.intp]
 
 
@@ -104,7 +105,28 @@ def _describe(
     cycles = tuple(sorted({season for season in seasons if season > 1}))
     length = max(lags, WINDOW, WINDOW_CYCLES * max(seasons, default=0))
     length = min(length, max(lags, 2 * max(own.shape[1] for own in series)))
+    if sizes and not is_panel:
+        # The mean of a window that is still growing tells the time, which a slow input would use.
+        length = max(lags, min(length, series[0].shape[1] // 5))
+        inputs = known_terms(data.known[0])
+        variables = [
+            replace(own, level=_fixed_level(series[0][v], inputs))
+            for v, own in enumerate(variables)
+        ]
     return Viewer(tuple(variables), cycles, length, is_panel, known_terms), list(series)
+
+
+def _fixed_level(row: Floats, terms: Floats) -> float | None:
+    """Its mean, if what a regression on the inputs leaves of it reverts (Engle and Granger)."""
+    seen = ~np.isnan(row)
+    design, mean = np.vstack([np.ones(seen.sum()), terms[:, seen]]).T, float(row[seen].mean())
+    left = (row[seen] - mean) / (np.abs(row[seen] - mean).max() or 1)
+    left -= design @ np.linalg.lstsq(design, left)[0]
+    lags = np.arange(1, 2 + min(24, len(left) // 10))
+    windows = left[np.arange(lags[-1], len(left)) - lags[:, None]]
+    return (
+        mean if is_reverting(windows, left[lags[-1] :], lags.astype(float), FIXED_LEVEL_T) else None
+    )
 
 
 def _variable(data: Data, j: int) -> Variable:
@@ -129,7 +151,7 @@ def _variable(data: Data, j: int) -> Variable:
         float(values[shares.argmax()]),
     )
     return Variable(
-        lower, upper, rounded, bool(logged), resting if rests else None, 1.0, np.zeros(2)
+        lower, upper, rounded, bool(logged), resting if rests else None, 1.0, np.zeros(2), None
     )
 
 
@@ -140,7 +162,7 @@ def _grows_in_proportion(rows: list[Floats]) -> bool:
         plain, logged = (np.abs(np.diff(own)).sum() for own in (row, np.log(row)))
         if plain > 0 and logged > 0:  # the log-likelihood ratio for Laplace steps
             gain += (len(row) - 1) * np.log(plain / logged) - np.log(row[1:]).sum()
-    return bool(gain > 5 + LOG_EVIDENCE * sum(map(len, rows)))
+    return bool(gain > LOG_EVIDENCE + LOG_EVIDENCE_EACH * sum(map(len, rows)))
 
 
 class _Past:

@@ -43,6 +43,10 @@ class Recursion:
     def lags(self) -> int:
         return self._linear.lags
 
+    @property
+    def floors(self) -> tuple[float, ...]:
+        return tuple(lower for lower, _ in self._support.bounds)
+
     def usable(self, past: Floats) -> tuple[int, str]:
         gaps = np.flatnonzero(np.append(True, np.isnan(past).any(axis=0)))
         return past.shape[1] - int(gaps[-1]), " after its last gap" * (len(gaps) > 1)

@@ -16,7 +16,7 @@ __device__ constexpr int start_of(int layer) {
     return layer ? start_of(layer - 1) + (width(layer - 1) + 1) * width(layer) : 0;
 }
 
-constexpr int PARAMS = start_of(DEPTH);
+[[maybe_unused]] constexpr int PARAMS = start_of(DEPTH);
 
 // (features, rows), in C order, or in Fortran order if `transposed`.
 template <int FEATURES, class T>
