@@ -13,6 +13,7 @@ from .._core import Floats, Name
 from .forms import PANDAS, Form
 
 LIBRARIES = (PANDAS, "polars", "pyarrow")
+YEARS = -6.21e16, 2.534e17  # the microseconds of the years 3 to 9999, which Python has dates for
 LONGEST = 9.2e15  # microseconds, which still fit in an int64 of nanoseconds
 
 
@@ -67,7 +68,7 @@ def _values(form: Form, y: Floats) -> NDArray[Any]:
     """Anything at all in the gaps."""
     y, dtype = np.nan_to_num(y), form.dtype.lower().partition("[")[0]
     if form.kind in ("time", "duration"):
-        micro = (y.clip(-1e19, 1e19) * round(1e6 * form.tick)).round().clip(-9e18, 9e18)
+        micro = (y.clip(-1e19, 1e19) * round(1e6 * form.tick)).round().clip(*YEARS)
         micro = micro.clip(-LONGEST, LONGEST) if "ns" in form.dtype + form.detail else micro
         return micro.astype(np.int64).view("M8[us]" if form.kind == "time" else "m8[us]")
     if form.levels:
