@@ -30,6 +30,12 @@ def wrap(obj: Loss | MLP, *, threads: int | None = None) -> Callable[..., jax.Ar
     They work under `jit`, `vmap` and first-order reverse differentiation, and the seed may be
     traced. The kernels read XLA's own buffers, with the CUDA backend for those on a GPU.
     A NaN in a JAX array is found only as the kernels run, so JAX raises that error as its own.
+
+    Examples
+    --------
+    >>> samples, y = rng.normal(size=(500, 10)), rng.normal(size=500)
+    >>> jax.jit(jax.grad(wrap(fr.RankLoss())))(samples, y).shape
+    (500, 10)
     """
     select_backend("cpu", threads)  # refuses bad threads now, not at the first call
     if isinstance(obj, MLP):

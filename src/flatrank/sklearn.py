@@ -29,6 +29,13 @@ class RankRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     The parameters are those of `flatrank.fit`, with `random_state` for `rng`. X may have
     gaps, text and dates, or be sparse. The fitted flatrank model is `model_`.
+
+    Examples
+    --------
+    >>> X = rng.uniform(size=(200, 2))
+    >>> regressor = RankRegressor(random_state=0).fit(X, X[:, 0] + 0.1 * rng.normal(size=200))
+    >>> regressor.predict_quantiles(X[:5], [0.1, 0.9]).shape
+    (5, 2)
     """
 
     def __init__(
@@ -64,6 +71,7 @@ class RankRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: Any = None
     ) -> Self:
         # scikit-learn's errors come first. It would pass masked entries, text and dates in y.
+        """X is (n, columns), y is (n,) or (n, d), and the other two are (n,)."""
         numbers = np.zeros((len(X), 1)) if _has_own_types(X) else X  # type: ignore[arg-type]
         options = {"ensure_min_samples": 2, "estimator": self, **_NUMERIC}
         check_X_y(numbers, y, multi_output=True, y_numeric=True, **options)
@@ -75,14 +83,17 @@ class RankRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: ArrayLike) -> Array:
+        """The mean: (len(X),), with a last axis for several targets."""
         X = self._validate(X)
         return self.model_.mean(X)
 
     def predict_quantiles(self, X: ArrayLike, q: ArrayLike) -> Array:
+        """(len(X), *q.shape), with a last axis for several targets."""
         X = self._validate(X)
         return self.model_.quantile(q, X)
 
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[Array, Array]:
+        """The central interval's two ends, each shaped like `predict`'s result."""
         X = self._validate(X)
         return self.model_.interval(level, X)
 
@@ -111,6 +122,13 @@ def crps_scorer(estimator: Any, X: ArrayLike, y: ArrayLike) -> float:
     """Minus the mean CRPS, or energy score for several targets: for `scoring=`, higher is better.
 
     The estimator is a `RankRegressor`, or a pipeline or a fitted search that ends in one.
+
+    Examples
+    --------
+    >>> from sklearn.model_selection import cross_val_score
+    >>> X, y = rng.uniform(size=(200, 2)), rng.normal(size=200)
+    >>> cross_val_score(RankRegressor(steps=50), X, y, scoring=crps_scorer, cv=2).shape
+    (2,)
     """
     while not isinstance(estimator, RankRegressor):
         if isinstance(estimator, Pipeline):

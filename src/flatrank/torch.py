@@ -27,6 +27,13 @@ def wrap(obj: Loss | MLP, *, threads: int | None = None) -> Callable[..., torch.
     Tensors are shared, not copied, and those on a GPU go to the CUDA backend. A loss is
     differentiable in the samples and a network in both arguments, once and in reverse mode. Second
     derivatives, forward mode, `torch.func` and `torch.jit.trace` raise a `RuntimeError`.
+
+    Examples
+    --------
+    >>> samples = torch.randn(500, 10, requires_grad=True)
+    >>> wrap(fr.RankLoss())(samples, torch.randn(500)).backward()
+    >>> samples.grad.shape
+    torch.Size([500, 10])
     """
     select_backend("cpu", threads)  # refuses bad threads now, not at the first call
     if isinstance(obj, MLP):

@@ -121,8 +121,8 @@ def test_import_order_does_not_matter_and_subnormals_survive(neighbour, order):
 
 
 def test_the_kernels_release_the_gil():
-    net = fr.MLP([1, 256, 256, 256, 1])
-    theta, inputs, ticks, done = net.init(0), np.ones((20_000, 1)), [], threading.Event()
+    net = fr.MLP([2, 256, 256, 256, 1])
+    theta, inputs, ticks, done = net.init(0), np.ones((2000, 2)), [], threading.Event()
 
     def tick():
         while not done.wait(0.001):
@@ -132,8 +132,10 @@ def test_the_kernels_release_the_gil():
     sys.setswitchinterval(100)  # so the ticker runs only while this thread lets go
     try:
         ticker.start()
-        net(theta, inputs, threads=1)
-        seen = len(ticks)
+        for _ in range(500):  # however long the system takes to give the ticker a turn
+            if (seen := len(ticks)) > 5:
+                break
+            net(theta, inputs, threads=1)
     finally:
         done.set()
         sys.setswitchinterval(interval)

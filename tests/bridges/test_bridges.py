@@ -171,7 +171,7 @@ def test_jax_network_passes_check_grads_and_maps(jax):
 
 
 def test_jax_chains_a_network_into_a_loss_in_float32(jax):
-    net, noise = fr.MLP([1, 4, 1]), RNG.standard_normal((9, 5, 1))
+    net, noise = fr.MLP([1, 4, 1]), np.random.default_rng(1).standard_normal((9, 5, 1))
     objective, theta = fr.Objective(net, Y, fr.RankLoss(0.3), noise=noise, rng=0), net.init(0)
     network, loss = jax_wrap(net), jax_wrap(objective.loss)
     with jax.enable_x64(False):

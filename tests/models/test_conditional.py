@@ -13,15 +13,15 @@ X, NEW_X = RNG.uniform(-2, 2, 1500), RNG.uniform(-2, 2, 2000)
 QUICK = {"rng": 0, "steps": 150}
 
 
-def changing_spread(x, rng=RNG):
+def changing_spread(x, rng):
     return np.sin(2 * x) + (0.1 + 0.25 * np.abs(x)) * rng.standard_normal(x.shape)
 
 
-def two_branches(x, rng=RNG):
+def two_branches(x, rng):
     return rng.choice([-1, 1], x.shape) * (1.5 + 0.5 * x) + 0.15 * rng.standard_normal(x.shape)
 
 
-def pair(x, rng=RNG):
+def pair(x, rng):
     """The two targets' correlation has the sign of x."""
     a, b = rng.standard_normal((2, *x.shape))
     return np.stack([x + a, 100 * (np.sign(x) * a + 0.3 * b)], axis=-1)
@@ -164,7 +164,7 @@ def test_plot_shows_intervals_against_the_data(shops):
 
 
 def test_threads_change_nothing():
-    y = changing_spread(X)
+    y = changing_spread(X, np.random.default_rng(4))
     one, other = (fr.fit(y, X, rng=0, steps=20, threads=threads) for threads in (1, 7))
     with ThreadPoolExecutor(8) as pool:
         draws = list(pool.map(lambda seed: other.sample(9, X, rng=seed), range(8)))
@@ -172,11 +172,14 @@ def test_threads_change_nothing():
 
 
 def test_training_stops_early_when_x_tells_nothing():
-    assert len(fr.fit(RNG.standard_normal(len(X)), X, rng=0, steps=5000).history) < 2500
+    assert (
+        len(fr.fit(np.random.default_rng(4).standard_normal(len(X)), X, rng=0, steps=5000).history)
+        < 2500
+    )
 
 
 def test_overrides_warm_starts_and_ctrl_c_keep_what_was_learned():
-    y, truth = changing_spread(X), np.sin(2 * NEW_X)
+    y, truth = changing_spread(X, np.random.default_rng(4)), np.sin(2 * NEW_X)
 
     def interrupt(so_far):
         if so_far.nit == 100:
@@ -248,12 +251,15 @@ def test_heavy_tailed_noise_keeps_its_tails():
 
 def test_a_diverging_fit_warns():
     with pytest.warns(fr.TrainingWarning, match="the fit is poor"):
-        fr.fit(changing_spread(X), X, learning_rate=1e3, **QUICK)
+        fr.fit(changing_spread(X, np.random.default_rng(4)), X, learning_rate=1e3, **QUICK)
 
 
 def test_tables_are_never_silently_misread():
     pd = pytest.importorskip("pandas")
-    y, x = pd.DataFrame(pair(X), columns=["a", "b"]), pd.DataFrame({"x": X})
+    y, x = (
+        pd.DataFrame(pair(X, np.random.default_rng(4)), columns=["a", "b"]),
+        pd.DataFrame({"x": X}),
+    )
     model, v = fr.fit(y, x, rng=0, steps=1), y[:3]
     assert np.array_equal(model.cdf(v, x[:2]), model.cdf(v[["b", "a"]], x[:2]))
     with pytest.raises(ValueError, match="same index in different orders"):

@@ -40,13 +40,14 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_draws_are_about_as_close_to_the_truth_as_the_sample_or_closer(shape):
+def test_a_fit_is_about_as_close_to_the_truth_as_the_sample_or_closer(shape):
     (sample, cdf), ratios = SHAPES[shape], []
     for seed in range(4):
         y = sample(1000, seed)
-        draws = fr.fit(y, rng=seed).sample(50_000, rng=seed)
-        ratios.append(stats.kstest(draws, cdf).statistic / stats.kstest(y, cdf).statistic)
-    assert stats.gmean(ratios) < 1.15
+        grid = sample(20_000, 100 + seed)
+        distance = np.abs(fr.fit(y, rng=seed).cdf(grid) - cdf(grid)).max()
+        ratios.append(distance / stats.kstest(y, cdf).statistic)
+    assert stats.gmean(ratios) < 1.1
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -122,7 +123,7 @@ def test_correlations_and_tails_survive_in_mixed_units():
 )
 def test_overrides_still_learn(options):
     model = fr.fit(mixture(3000), rng=0, **options)
-    assert model.net == options.get("net", model.net)
+    assert "net" not in options or model.net == options["net"]
     assert stats.kstest(model.sample(20_000, rng=0), mixture_cdf).statistic < 0.04
 
 

@@ -48,7 +48,7 @@ def test_a_model_with_x_keeps_names_and_survives_a_file(tmp_path):
 
 def test_a_result_gives_its_history_to_the_plot():
     pytest.importorskip("matplotlib").use("Agg")
-    y = RNG.standard_normal(200)
+    y = np.random.default_rng(1).standard_normal(200)
     objective = fr.Objective(LINE, y, rng=0)
     result = fr.minimize(objective, [1, 0], steps=5)
     assert np.array_equal(fr.to_model(objective, result).history, result.history)

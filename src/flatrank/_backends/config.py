@@ -6,7 +6,13 @@ __version__ = "0.1.0"
 
 
 def show_config() -> None:
-    """Print the version, the instruction set in use, OpenMP support and the default threads."""
+    """Print the version, the instruction set in use, OpenMP support and the default threads.
+
+    Examples
+    --------
+    >>> fr.show_config()  # doctest: +ELLIPSIS
+    flatrank ...
+    """
     openmp = cpu.runtime.openmp_version()
     print(f"flatrank {__version__}")
     print(

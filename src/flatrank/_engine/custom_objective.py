@@ -31,6 +31,13 @@ class CustomObjective(BaseObjective):
         a CuPy array if the inputs are. `check_gradient` tests such a function.
     backend, threads
         As for `Objective`.
+
+    Examples
+    --------
+    >>> net, x = fr.MLP([1, 8, 1]), np.linspace(-1, 1, 50)[:, None]
+    >>> squares = fr.CustomObjective(net, x, lambda out: (np.sum((out - x) ** 2), 2 * (out - x)))
+    >>> fr.check_gradient(squares, net.init(rng=0)) < 1e-6
+    True
     """
 
     def __init__(

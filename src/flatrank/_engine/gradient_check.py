@@ -30,6 +30,11 @@ def check_gradient(
     point : array, of any shape
     rng : seed or numpy.random.Generator, optional
         For the directions.
+
+    Examples
+    --------
+    >>> fr.check_gradient(lambda v: (v @ v, 2 * v), [1.0, 2.0]) < 1e-6
+    True
     """
     given, generator = to_numpy(finite_array("point", point)), random_generator(rng)
     dtype = np.float32 if given.dtype.name == "float32" else np.float64

@@ -43,6 +43,14 @@ class MLP:
         For the last layer.
     dtype : "float32" or "float64"
         The precision of the arithmetic and of the results. Other input is converted.
+
+    Examples
+    --------
+    >>> net = fr.MLP([2, 16, 1])
+    >>> out, pullback = net.vjp(net.init(rng=0), np.ones((5, 2)))
+    >>> d_theta, d_inputs = pullback(np.ones_like(out))
+    >>> out.shape, d_theta.shape, d_inputs.shape
+    ((5, 1), (65,), (5, 2))
     """
 
     def __init__(

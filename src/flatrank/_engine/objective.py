@@ -88,6 +88,14 @@ class Objective(BaseObjective):
     -----
     The arrays are copied, except those on a GPU or over 64 MB, which are read in place where
     their dtype and layout allow. Do not write to those while the objective is in use.
+
+    Examples
+    --------
+    >>> net = fr.MLP([1, 10, 1])
+    >>> objective = fr.Objective(net, rng.normal(size=500), fr.PooledRankLoss(k=16), rng=0)
+    >>> value, gradient = objective(net.init(rng=0))
+    >>> gradient.shape
+    (31,)
     """
 
     def __init__(

@@ -20,6 +20,11 @@ class EnergyScore(Loss):
 
     The norms are Euclidean, for `samples` (n, K, d) and `y` (n, d). In one dimension it is the
     fair CRPS. It is in y's units, and unlike a rank loss it rewards sharpness in each row.
+
+    Examples
+    --------
+    >>> fr.EnergyScore()([[1.0, 3.0]], [0.0])  # one row with two draws
+    1.0
     """
 
     def _criterion(self) -> Criterion:

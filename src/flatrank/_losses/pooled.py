@@ -36,6 +36,12 @@ class PooledRankLoss(TemperedLoss):
         Whether e_i is standard Laplace noise, which removes the softness's bias, or 0.
     dual : bool
         Rank the draws among the observations instead.
+
+    Examples
+    --------
+    >>> pool, y = rng.normal(size=2000), rng.normal(size=500)
+    >>> fr.PooledRankLoss(k=16).value_and_grad(pool, y, rng=0)[1].shape
+    (2000,)
     """
 
     k: int = 64

@@ -112,6 +112,11 @@ class BumpLoss(HistogramLoss):
     The soft rank is r_i = sum_k sigmoid(sharpness (y_i - g_ik)), and the counts are
     a_m = sum_i exp(-((r_i - m) / width)^2 / 2). It is biased: a perfect generator does not have
     the lowest loss, and how far off the best one is depends on y's units. Prefer `RankLoss`.
+
+    Examples
+    --------
+    >>> fr.BumpLoss().histogram(rng.normal(size=(500, 10)), rng.normal(size=500)).shape
+    (11,)
     """
 
     sharpness: float = 10
@@ -179,6 +184,13 @@ class RankLoss(TemperedLoss):
     jitter : bool
         Whether e_i is standard logistic noise or 0. A soft comparison acts as such noise on the
         draw; giving the observation the same is what removes the bias.
+
+    Examples
+    --------
+    >>> samples, y = rng.normal(size=(500, 10)), rng.normal(size=500)
+    >>> value, d_samples = fr.RankLoss().value_and_grad(samples, y, rng=0)
+    >>> d_samples.shape, value < fr.RankLoss()(samples + 1, y, rng=0)
+    ((500, 10), True)
     """
 
     temperature: float | None = None

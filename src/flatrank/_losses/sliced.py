@@ -24,6 +24,12 @@ class Sliced(Loss):
 
     `samples` is (n, K, d), or (m, d) for a pooled loss. The directions follow `rng`, like the
     jitter. A default temperature uses the root mean square of the columns' robust scales.
+
+    Examples
+    --------
+    >>> samples, y = rng.normal(size=(500, 10, 3)), rng.normal(size=(500, 3))
+    >>> fr.Sliced(fr.RankLoss(), 8).value_and_grad(samples, y, rng=0)[1].shape
+    (500, 10, 3)
     """
 
     loss: Loss

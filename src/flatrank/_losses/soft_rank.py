@@ -16,6 +16,11 @@ class _SoftRank:
     The result, shaped like `values`, is mean_j L((values - reference[j]) / temperature) with L the
     Laplace cdf: a smooth empirical cdf, computed exactly in O((n + m) log m). It is float32 if
     both arrays are, else float64. `soft_rank.vjp` also gives the pullback.
+
+    Examples
+    --------
+    >>> fr.soft_rank([0.5, 2.5], [0.0, 1.0, 2.0, 3.0], temperature=0.01).round(3)
+    array([0.25, 0.75])
     """
 
     def __call__(

@@ -116,6 +116,13 @@ def fit(
     -------
     Model
         With a `TrainingWarning` if the fit is poor, or if Ctrl-C ended it.
+
+    Examples
+    --------
+    >>> x = rng.uniform(size=(300, 2))
+    >>> y = x[:, 0] + 0.1 * rng.normal(size=300)
+    >>> fr.fit(y, rng=0).sample(7).shape, fr.fit(y, x, rng=0).sample(7, x[:5]).shape
+    ((7,), (5, 7))
     """
     kernels, generator = select_backend(backend, threads, y, x), random_generator(rng)
     columns, layout = read_y(y, MAX_COLUMNS if x is None else MAX_TARGETS, given_x=x is not None)

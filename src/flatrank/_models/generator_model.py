@@ -63,6 +63,14 @@ def to_model(objective: Objective, theta: ArrayLike | OptimizeResult) -> Generat
     Model
         Its draws are the generator's outputs, untouched. With a `CustomGenerator` it cannot be
         saved, but it pickles if the function does.
+
+    Examples
+    --------
+    >>> net = fr.MLP([1, 10, 1])
+    >>> objective = fr.Objective(net, rng.normal(size=500), fr.PooledRankLoss(k=16), rng=0)
+    >>> result = fr.minimize(objective, net.init(rng=0), "L-BFGS-B")
+    >>> fr.to_model(objective, result).sample(7).shape
+    (7,)
     """
     plan = blueprint_of(objective)
     result = as_result(theta)

@@ -54,6 +54,12 @@ class Model(ABC):
 
     `fit`, `to_model` and `load` make one. A model fitted with `x` needs `x` in every call, and its
     results have x's rows first.
+
+    Examples
+    --------
+    >>> model = fr.fit(rng.poisson(3, 2000), rng=0)
+    >>> float(model.quantile(0.5)), model.cdf([1, 2, 3]).shape
+    (3.0, (3,))
     """
 
     _layout: Layout

@@ -77,6 +77,12 @@ def minimize(
         `status`, `message` and Adam's `moments`. For an `Objective` with built-in losses, `success`
         is False if the draws are still clearly far from `y`, and the message says what to do.
         After Ctrl-C, it warns and returns the best parameters so far.
+
+    Examples
+    --------
+    >>> result = fr.minimize(lambda v: ((v - 3) @ (v - 3), 2 * (v - 3)), [0.0], "L-BFGS-B")
+    >>> result.x.round(3)
+    array([3.])
     """
     shards = shards_of(objective)
     with shards.together("theta and minimize's settings") as shared:

@@ -29,7 +29,14 @@ def save_record(path: str | os.PathLike[str], record: Record, noise: Any) -> Non
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read what `save` wrote, in this or any earlier release. No code in the file is run."""
+    """Read what `save` wrote, in this or any earlier release. No code in the file is run.
+
+    Examples
+    --------
+    >>> fr.fit(rng.normal(size=500), rng=0).save("normal.flatrank")
+    >>> fr.load("normal.flatrank").sample(7).shape
+    (7,)
+    """
     return read_file(path, lambda record: _build(record, read_noise(record["noise"])))
 
 

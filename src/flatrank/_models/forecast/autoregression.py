@@ -98,7 +98,8 @@ def fit_autoregressions(
     own, cross = np.zeros((folds + 1, d, len(lags))), np.zeros((folds + 1, d, d, crossed))
     known, misses = np.zeros((folds + 1, d, len(rows.known))), np.zeros_like(rows.targets)
     reverts = [
-        is_reverting(*pair, distances) for pair in zip(rows.windows, rows.targets, strict=True)
+        is_reverting(*pair, distances, UNIT_ROOT_T)
+        for pair in zip(rows.windows, rows.targets, strict=True)
     ]
     for v in range(d):
         used, others = ~np.isnan(rows.targets[v]), [u for u in range(d) if u != v]
@@ -199,9 +200,7 @@ def _choose_penalty(design: Floats, gram: Floats, target: Floats) -> tuple[float
     return penalties[best], misses[best]
 
 
-def is_reverting(
-    windows: Floats, targets: Floats, distances: Floats, t: float = UNIT_ROOT_T
-) -> bool:
+def is_reverting(windows: Floats, targets: Floats, distances: Floats, t: float) -> bool:
     """An augmented Dickey-Fuller test, with the lags nearest to lag 1 or a season."""
     windows, targets = windows[:, ~np.isnan(targets)], targets[~np.isnan(targets)]
     if (rows := len(targets)) < 4:

@@ -87,6 +87,13 @@ def fit_forecaster(
         The autoregression's window, which is also the shortest history that a forecast needs.
     bounds, whole_numbers, steps, callback, progress, backend, threads
         As for `fit`. Giving `bounds` also keeps a growing series from being modelled in logs.
+
+    Examples
+    --------
+    >>> series = np.tile([0, 10, 20, 10], 50) + 0.1 * rng.normal(size=200)
+    >>> forecaster = fr.fit_forecaster(series, horizon=3, seasons=4, rng=0)
+    >>> forecaster.forecast(series).mean().round().astype(int).tolist()
+    [0, 10, 20]
     """
     horizon, generator = whole_number("horizon", horizon, most=MAX_HORIZON), random_generator(rng)
     cycles, kernels = _read_seasons(seasons), select_backend(backend, threads)

@@ -50,6 +50,13 @@ class Forecaster:
     """Draws joint future paths. `fit_forecaster` and `load` make one; threads may share it.
 
     A history may be one series, or several in any form that `fit_forecaster` takes.
+
+    Examples
+    --------
+    >>> walk = rng.normal(size=300).cumsum()
+    >>> forecaster = fr.fit_forecaster(walk[:200], horizon=10, rng=0)
+    >>> forecaster.sample(50, walk).shape, forecaster.backtest(walk, start=200).scores.shape
+    ((10, 50), (10, 10))
     """
 
     _layout: Layout
@@ -60,6 +67,7 @@ class Forecaster:
 
     @property
     def horizon(self) -> int:
+        """The steps in a path."""
         return self._horizon
 
     @property
@@ -69,6 +77,7 @@ class Forecaster:
 
     @property
     def columns(self) -> tuple[Name, ...] | None:
+        """The variables' names, if they had any."""
         return self._layout.names
 
     def __repr__(self) -> str:

@@ -42,6 +42,7 @@ class Forecast:
         return self._past.times(length, length + self._paths.shape[1])
 
     def mean(self) -> Any:
+        """(horizon,), with a last axis for several variables."""
         return self._table(self._paths.mean(axis=2), None)
 
     def quantile(self, q: ArrayLike) -> Any:
@@ -57,6 +58,7 @@ class Forecast:
         )
 
     def interval(self, level: float = 0.9) -> tuple[Any, Any]:
+        """The central interval's two ends, each shaped like `mean`'s result."""
         half = read_levels("level", level) / 2
         return self.quantile(0.5 - half), self.quantile(0.5 + half)
 
@@ -193,6 +195,7 @@ class Backtest:
 
     @property
     def coverage(self) -> Any:
+        """The share of values that were inside, for each variable if there are several."""
         return self.inside.sum(axis=(0, 1)) / (~np.isnan(self.scores)).sum(axis=(0, 1))
 
 

@@ -1,0 +1,145 @@
+"""What each rule and tuned constant of the models is worth.
+
+Each in turn is set to a value that switches it off, and its suite is scored again, as a ratio to
+the usual score: above 1, it helps. If no set is 1% worse, the tests of known laws have their say.
+"""
+
+import argparse
+import multiprocessing
+import os
+import sys
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext, redirect_stdout
+from math import inf
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+import conditional
+import everyday
+import flatrank as fr
+import forecasting
+import joint
+import series
+from common import print_header, print_row
+
+# suite: {a name within flatrank._models: the value that switches it off}
+ABLATIONS = {
+    "conditional": {
+        "conditional.members.DROPOUT": 0.0,
+        "conditional.members.GATE_PENALTY": 0.0,
+        "conditional.members.WEIGHT_DECAY": 0.0,
+        "conditional.members.AVERAGED_STEPS": 1,
+        "conditional.members.PATIENCE": 100,
+        "conditional.effects.MANY_LEVELS": 10**9,
+        "conditional.calibration.PRIOR_ROWS": 1e-3,
+        "conditional.calibration.TRUSTED_RANGES": 1e6,
+        "conditional.folds.COMMON": inf,
+    },
+    "joint": {
+        "table.fitting.DROPOUT": 0.1,
+        "table.fitting.OWN_LAW": 0.0,
+        "table.parents.FEW_COLUMNS": 0,
+        "table.clusters.MOST_COLUMNS": 0,
+        "table.margin.FEW_VALUES": 2,
+        "table.relations.EVIDENCE": 0.0,
+    },
+    "forecasts": {
+        "forecast.autoregression.DECAYS": (1.0,),
+        "forecast.autoregression.KNOWN_DISTANCE": 1.0,
+        "forecast.autoregression.UNIT_ROOT_T": -inf,
+        "forecast.blend.HUBER": 1e9,
+        "forecast.blend.NEAR": 0.0,
+        "forecast.blend.PRIOR_ROWS": 1e-3,
+        "forecast.cleaning.WILD": 1e99,
+        "forecast.fitting.TRAINED_SHARE": 0.7,
+        "forecast.guesses.DRIFT_EVIDENCE": 0.0,
+        "forecast.guesses.ERROR_SPANS": (),
+        "forecast.guesses.LEADS": (),
+        "forecast.guesses.MEMORIES": (0.9,),
+        "forecast.guesses.SLOPE_SPANS": (),
+        "forecast.head._chance_offset": lambda *_: 0.0,
+        "forecast.outlook.INPUT_GAIN": 1.0,
+        "forecast.seasons.EDGE_WEIGHT": 1.0,
+        "forecast.training.FIXED_LEVEL_T": -inf,
+        "forecast.training.LOG_EVIDENCE": inf,
+    },
+}
+LAWS = {
+    "conditional": ["test_conditional.py", "test_everyday_tables.py"],
+    "joint": ["test_tables.py"],
+    "forecasts": ["test_forecast_laws.py", "test_forecast.py"],
+}
+
+
+def conditional_scores():
+    for load in everyday.SUITE.values():
+        (x, y), (new, truth) = everyday.split_table(*load())
+        yield conditional.crps(fr.fit(y, x, rng=0).quantile(conditional.LEVELS, new), truth)
+
+
+def joint_scores():
+    for load in joint.SUITE.values():
+        own, held = joint.halves(frame := load())
+        draws = fr.fit(own, rng=0).sample_frame(3 * len(held), rng=1)
+        yield joint.auc(*(joint.as_numbers(rows, frame) for rows in (draws, own, held)))
+
+
+def forecast_scores():
+    for load in series.SUITE.values():
+        train, origins, seasons = load()
+        given, scores = train if len(train) > 1 else train[0], []
+        forecaster = fr.fit_forecaster(given, len(origins[0][1]), seasons, rng=0)
+        for history, future in origins:
+            deciles = np.quantile(forecaster.sample(500, history, 1), forecasting.DECILES, axis=1)
+            scores.append(forecasting.scaled_crps(deciles, future, history, seasons[0]))
+        yield np.mean(scores)
+
+
+SCORES = {"conditional": conditional_scores, "joint": joint_scores, "forecasts": forecast_scores}
+
+
+def first_failure(suite):
+    import pytest
+
+    class Witness:
+        failed = "none"
+
+        def pytest_runtest_logreport(self, report):
+            self.failed = report.nodeid.partition("::")[2] if report.failed else self.failed
+
+    folder, witness = Path(__file__).parents[1] / "tests" / "models", Witness()
+    with redirect_stdout(sys.stderr):
+        pytest.main(["-xq", "-m", "", *(str(folder / name) for name in LAWS[suite])], [witness])
+    return witness.failed
+
+
+def trial(suite, name, usual):
+    """The sets' scores over the usual ones, and a test that fails."""
+    warnings.simplefilter("ignore")
+    with mock.patch(f"flatrank._models.{name}", ABLATIONS[suite][name]) if name else nullcontext():
+        ratios = np.array(list(SCORES[suite]())) / usual
+        return ratios, first_failure(suite) if name and ratios.max() < 1.01 else ""
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="a part of the names to try")
+    only = parser.parse_args().only
+    os.environ["OMP_NUM_THREADS"] = "1"  # the trials run side by side, each in a fresh process
+    print_header("switched off", "geometric mean", "worst set", "a test that then fails")
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(mp_context=context, max_tasks_per_child=1) as pool:
+        for suite, rules in ABLATIONS.items():
+            names = [name for name in rules if only in name]
+            usual = pool.submit(trial, suite, None, 1).result()[0] if names else None
+            for name, job in [(name, pool.submit(trial, suite, name, usual)) for name in names]:
+                ratios, failed = job.result()
+                mean = np.exp(np.log(ratios).mean())
+                print_row(f"`{name}`", f"{mean:.3f}", f"{ratios.max():.3f}", failed)
+
+
+if __name__ == "__main__":
+    main()
