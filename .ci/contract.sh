@@ -47,5 +47,5 @@ on_build() {
 
 # contract NAME ENVIRONMENT PYTEST-OPTION...: the suite, on each instruction set that runs here.
 contract() {
-    on_build "$1" "$2" -m pytest -q -p no:cacheprovider tests/contract -k "not cuda" "${@:3}"
+    on_build "$1" "$2" -m pytest -q -p no:cacheprovider tests/contract -m "" -k "not cuda" "${@:3}"
 }

@@ -28,11 +28,11 @@ from common import print_header, print_row
 # suite: {a name within flatrank._models: the value that switches it off}
 ABLATIONS = {
     "conditional": {
-        "conditional.members.DROPOUT": 0.0,
+        "conditional.recipe.DROPOUT": 0.0,
         "conditional.members.GATE_PENALTY": 0.0,
         "conditional.members.WEIGHT_DECAY": 0.0,
         "conditional.members.AVERAGED_STEPS": 1,
-        "conditional.members.PATIENCE": 100,
+        "conditional.recipe.PATIENCE": 100,
         "conditional.effects.MANY_LEVELS": 10**9,
         "conditional.calibration.PRIOR_ROWS": 1e-3,
         "conditional.calibration.TRUSTED_RANGES": 1e6,
@@ -48,7 +48,6 @@ ABLATIONS = {
     },
     "forecasts": {
         "forecast.autoregression.DECAYS": (1.0,),
-        "forecast.autoregression.KNOWN_DISTANCE": 1.0,
         "forecast.autoregression.UNIT_ROOT_T": -inf,
         "forecast.blend.HUBER": 1e9,
         "forecast.blend.NEAR": 0.0,
@@ -63,15 +62,11 @@ ABLATIONS = {
         "forecast.head._chance_offset": lambda *_: 0.0,
         "forecast.outlook.INPUT_GAIN": 1.0,
         "forecast.seasons.EDGE_WEIGHT": 1.0,
-        "forecast.training.FIXED_LEVEL_T": -inf,
-        "forecast.training.LOG_EVIDENCE": inf,
+        "forecast.description.FIXED_LEVEL_T": -inf,
+        "forecast.description.LOG_EVIDENCE": inf,
     },
 }
-LAWS = {
-    "conditional": ["test_conditional.py", "test_everyday_tables.py"],
-    "joint": ["test_tables.py"],
-    "forecasts": ["test_forecast_laws.py", "test_forecast.py"],
-}
+LAWS = {"conditional": "conditional", "joint": "table", "forecasts": "forecast"}  # folders
 
 
 def conditional_scores():
@@ -96,6 +91,10 @@ def forecast_scores():
             deciles = np.quantile(forecaster.sample(500, history, 1), forecasting.DECILES, axis=1)
             scores.append(forecasting.scaled_crps(deciles, future, history, seasons[0]))
         yield np.mean(scores)
+    for _, values, horizon, seasons, *_ in forecasting.cases(None):
+        start = int(0.8 * len(values))
+        forecaster = fr.fit_forecaster(values[:start], horizon, seasons, rng=0)
+        yield forecaster.backtest(values, start, rng=0).crps
 
 
 SCORES = {"conditional": conditional_scores, "joint": joint_scores, "forecasts": forecast_scores}
@@ -112,7 +111,7 @@ def first_failure(suite):
 
     folder, witness = Path(__file__).parents[1] / "tests" / "models", Witness()
     with redirect_stdout(sys.stderr):
-        pytest.main(["-xq", "-m", "", *(str(folder / name) for name in LAWS[suite])], [witness])
+        pytest.main(["-xq", "-m", "", str(folder / LAWS[suite])], [witness])
     return witness.failed
 
 
@@ -126,14 +125,14 @@ def trial(suite, name, usual):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="a part of the names to try")
+    parser.add_argument("--only", nargs="+", default=[""], help="parts of the names to try")
     only = parser.parse_args().only
     os.environ["OMP_NUM_THREADS"] = "1"  # the trials run side by side, each in a fresh process
     print_header("switched off", "geometric mean", "worst set", "a test that then fails")
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(mp_context=context, max_tasks_per_child=1) as pool:
         for suite, rules in ABLATIONS.items():
-            names = [name for name in rules if only in name]
+            names = [name for name in rules if any(part in name for part in only)]
             usual = pool.submit(trial, suite, None, 1).result()[0] if names else None
             for name, job in [(name, pool.submit(trial, suite, name, usual)) for name in names]:
                 ratios, failed = job.result()

@@ -40,10 +40,8 @@ def report_accuracy(laws, count):
     for name, law in laws.items():
         trials = []
         for y in data_sets(law, 1000, count):
-            (model, seconds), (mixture, peer_seconds) = (
-                timed(fr.fit, y, rng=0),
-                timed(best_mixture, y),
-            )
+            model, seconds = timed(fr.fit, y, rng=0)
+            mixture, peer_seconds = timed(best_mixture, y)
             draws = (model.sample(DRAWS, rng=0), sample_mixture(mixture, DRAWS)[:, 0])
             own, *others = (ks_distance(np.sort(values), law.cdf) for values in (y, *draws))
             trials.append([*np.divide(others, own), 1e3 * seconds, 1e3 * peer_seconds])

@@ -58,14 +58,8 @@ def cases(folder):
     sea = datasets.elnino.load_pandas().data.iloc[:, 1:].to_numpy().ravel()
     yield "El Niño, monthly", sea, 12, (12,), 36, None
     yield "sunspots, yearly", datasets.sunspots.load_pandas().endog.to_numpy(), 6, (), 20, None
-    yield (
-        "US GDP, quarterly",
-        datasets.macrodata.load_pandas().data["realgdp"].to_numpy(),
-        4,
-        (),
-        12,
-        None,
-    )
+    gdp = datasets.macrodata.load_pandas().data["realgdp"].to_numpy()
+    yield "US GDP, quarterly", gdp, 4, (), 12, None
     for name, step, horizon in (("AR(3)", ar3, 24), ("nonlinear", threshold, 6)):
         series = simulate(step, [0, 0, 0], 5000, 1, np.random.default_rng(0))[:, 0]
         yield name, series, horizon, (), 24, step

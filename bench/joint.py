@@ -36,7 +36,7 @@ FRESH = {
     "concrete": lambda: read("modeldata", "concrete"),
     "college": lambda: read("ISLR", "College").select_dtypes("number"),
     "penguins": lambda: read("palmerpenguins", "penguins"),
-    "survey": lambda: read("forcats", "gss_cat"),
+    "survey": lambda: read("carData", "GSSvocab"),
     "credit": lambda: read("modeldata", "credit_data"),
 }
 

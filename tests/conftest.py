@@ -32,6 +32,15 @@ def pytest_report_header():
     return f"cuda: {'a real device' if cupy_with_a_device() else 'the emulator'}"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Without a GPU, the contract's CUDA cases run on the emulator."""
+    for item in items:
+        backend = getattr(getattr(item, "callspec", None), "params", {}).get("backend")
+        if backend == "cuda" and not cupy_with_a_device():
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture
 def emulated_cupy(monkeypatch):
     """The emulator's stand-in, which flatrank takes for CuPy for the length of the test."""

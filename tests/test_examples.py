@@ -19,6 +19,7 @@ def example(name):
     return SimpleNamespace(**runpy.run_path(str(EXAMPLES / f"{name}.py")))
 
 
+@pytest.mark.slow
 def test_physics_loss_has_the_gradient_of_its_formula_and_trains():
     physics, rng = example("physics_loss"), np.random.default_rng(1)
     inputs, owners, cosines, measured = physics.make_experiments(3, rng)
@@ -85,6 +86,7 @@ def test_training_loop_logs_stops_early_and_stays_in_float32():
     assert fr.check_gradient(one_batch, theta) < 5e-3
 
 
+@pytest.mark.slow
 def test_many_gradients_have_the_serial_bits_in_every_pool():
     command = [sys.executable, str(EXAMPLES / "many_gradients.py")]
     check, *lines = subprocess.check_output(command, text=True, timeout=200).splitlines()
@@ -93,6 +95,7 @@ def test_many_gradients_have_the_serial_bits_in_every_pool():
     assert all(line.endswith("True") for line in lines)
 
 
+@pytest.mark.slow
 def test_recurrent_forecaster_has_the_right_gradient_and_learns():
     torch = pytest.importorskip("torch")
     recurrent = example("recurrent_forecaster")

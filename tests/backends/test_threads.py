@@ -44,6 +44,7 @@ def threads_used(**options):
         ("fr._backends.cpu.threads._quota = 1; print(threads_used())", {}, 1),
     ],
 )
+@pytest.mark.slow
 def test_thread_limits_are_honoured(code, environment, expected):
     assert run_python(SETUP + code, **environment) == str(expected)
 
@@ -91,6 +92,7 @@ def test_a_forked_child_works_after_openmp_has_run():
     assert run_python(code) == "True"
 
 
+@pytest.mark.slow
 def test_a_forked_child_fits_and_draws_as_its_parent_did():
     draw = """
 def draw():
@@ -105,6 +107,7 @@ expected = draw()"""
 
 
 @linux
+@pytest.mark.slow
 def test_a_child_may_import_flatrank_after_torch_has_run_openmp():
     pytest.importorskip("torch")
     parent = "import os, torch; torch.set_num_threads(2); torch.ones(10**7).sin()"
@@ -114,6 +117,7 @@ def test_a_child_may_import_flatrank_after_torch_has_run_openmp():
 
 @pytest.mark.parametrize("neighbour", ["torch", "sklearn.cluster"])
 @pytest.mark.parametrize("order", ["import {}\nimport flatrank", "import flatrank\nimport {}"])
+@pytest.mark.slow
 def test_import_order_does_not_matter_and_subnormals_survive(neighbour, order):
     pytest.importorskip(neighbour)
     check = "print(evaluate(threads=2) == evaluate(threads=1), np.float64(5e-324) * 2 > 0)"

@@ -147,6 +147,7 @@ def jax_wrap(obj):
 
 
 @pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.slow
 def test_jax_loss_works_under_jit_and_grad_with_a_traced_seed(jax, name):
     from jax.test_util import check_grads
 
@@ -218,6 +219,7 @@ def test_jax_passes_an_overflowed_gradient_through(jax, jax_function):
     assert not np.isfinite(jax.grad(lambda x: np.inf * function(x))(point)).any()
 
 
+@pytest.mark.slow
 def test_jax_differentiates_arrays_that_are_sharded_over_two_devices():
     pytest.importorskip("jax")
     code = """

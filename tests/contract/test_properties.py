@@ -215,10 +215,8 @@ def test_objective(backend, net, kind, k, features, keyed, seed, rows, normals, 
     features = min(features, net.widths[0] - 1)
     y, x = normals(rows), normals(rows, features) if features else None
     noise = keyed_normals(backend, net.dtype, seed, (net.widths[0] - features, k, rows))
-    theta, (loss, formula) = (
-        random_theta(net, np.random.default_rng(seed)),
-        kind(1, 0.5, seed, rows),
-    )
+    theta = random_theta(net, np.random.default_rng(seed))
+    loss, formula = kind(1, 0.5, seed, rows)
     objective = fr.Objective(
         net,
         laid_out(y, layouts[0]),

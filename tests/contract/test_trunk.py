@@ -73,10 +73,8 @@ def test_the_gradient_is_that_of_the_expected_pinball_loss(backend, dtype, kind)
     """With beta1 = 0 the first moment is the gradient."""
     state, losses = train(backend, dtype, kind, TrunkSettings(0, 0.5, 1, 0, 0), [[0.0, 0]])
     theta, batch = THETAS[1], BATCHES[1, 0]
-    knots, (lower, upper) = (
-        knots_in_training(theta, batch),
-        (end[batch, None] for end in ENDS[kind]),
-    )
+    knots = knots_in_training(theta, batch)
+    lower, upper = (end[batch, None] for end in ENDS[kind])
     weights = WEIGHTS[batch, None] * LEVEL_WEIGHTS / BATCH
     distances = LEVELS * (lower - knots).clip(0) + (1 - LEVELS) * (knots - upper).clip(0)
     assert losses[1, 0] == pytest.approx((weights * distances).sum(), rel=TOLERANCE[dtype])

@@ -131,6 +131,7 @@ def test_save_writes_no_file_that_load_would_refuse(limit, tmp_path, monkeypatch
 
 
 @linux
+@pytest.mark.slow
 def test_work_that_cannot_fit_raises_memory_error_before_it_takes_memory():
     output = run_python(f"""
         import resource, sys
@@ -182,6 +183,7 @@ def test_many_draws_for_one_row_take_little_more_memory_than_the_result(monkeypa
 
 
 @linux
+@pytest.mark.slow
 def test_memory_does_not_grow_over_100_000_calls():
     output = run_python(f"""
         import gc, resource, sys

@@ -40,6 +40,7 @@ def test_repr_and_pickle_give_an_equal_network(net):
     assert net != fr.MLP([2, 1])
 
 
+@pytest.mark.slow
 def test_more_than_two_billion_elements():
     if np.intp(0).itemsize < 8:
         pytest.skip("needs 64-bit addresses")

@@ -90,6 +90,7 @@ def test_a_start_far_from_the_data_warns(loss):
 
 
 @pytest.mark.parametrize("method", ["L-BFGS-B", "BFGS", "SLSQP"])
+@pytest.mark.slow
 def test_scipy_learns_the_mixture_with_default_tolerances(method):
     net, distances = fr.MLP([1, 10, 1]), []
     for seed in range(3):
@@ -133,6 +134,7 @@ def test_differential_evolution_runs_on_two_workers():
     assert result.fun == objective.value(result.x) < 0.5 * start
 
 
+@pytest.mark.slow
 def test_ten_million_observations_need_under_512_mb():
     growth = run_python("""
         import resource, sys, numpy as np, flatrank as fr

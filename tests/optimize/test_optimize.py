@@ -96,6 +96,7 @@ def test_an_interrupt_returns_the_best_parameters_so_far(method):
     assert objective.value(result.x) < objective.value(theta)
 
 
+@pytest.mark.slow
 def test_ctrl_c_reaches_a_large_run_between_its_chunks():
     output = run_python("""
         import os, signal, threading, numpy as np, scipy.optimize, flatrank as fr

@@ -4,11 +4,12 @@ from .calendar import Calendar
 from .forms import Form
 from .frames import from_pandas
 from .inputs import Inputs, describe_inputs
+from .layout import Layout, read_table, read_y
 from .panel import LongColumns, Panel, split_series, split_x
 from .reader import Labels, Table, Times, match_names
 from .schema import Schema, describe_x
 from .series import Series, known_ahead, known_during, read_series
-from .table import Layout, read_bounds, read_table, read_whole_numbers, read_y
+from .supports import read_bounds, read_whole_numbers
 
 __all__ = [
     "Calendar",

@@ -12,8 +12,8 @@ from .._core import MAX_TARGETS, Floats, to_numpy
 from .calendar import Calendar, as_times, place_times
 from .frames import as_pandas
 from .inputs import Inputs
+from .layout import Layout, read_table
 from .schema import Schema
-from .table import Layout, read_table
 
 
 @dataclass(frozen=True, eq=False)

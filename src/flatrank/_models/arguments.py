@@ -69,9 +69,8 @@ def read_groups(groups: Any, y: Any, n: int) -> NDArray[np.intp]:
     table = Table("groups", groups)
     if (table.width, table.rows) != (1, n):
         raise ValueError(f"groups must have shape ({n},), not {(table.rows, table.width)}")
-    if (
-        ids := np.asarray(to_numpy(groups))
-    ).dtype.kind in "iu":  # ids that float64 may not tell apart
+    ids = np.asarray(to_numpy(groups))
+    if ids.dtype.kind in "iu":  # which float64 may not tell apart
         return np.unique(ids.ravel(), return_inverse=True)[1]
     field = table.field(0)
     if isinstance(field, Labels):

@@ -175,14 +175,7 @@ def _fit(arguments: FitArguments, x: Any) -> tuple[Model, OptimizeResult]:
     earlier, is_lone = arguments.warm_start, len(arguments.y) == 1 and not arguments.layout.mixed
     if x is None and is_lone:
         return fit_one_column(arguments)
-    own = arguments.net, arguments.noise, *map(arguments.overrides.get, ("criterion", "draws"))
-    if x is None:
-        own = (
-            *own,
-            arguments.overrides.get("grow_k"),
-            earlier if isinstance(earlier, UnconditionalModel) else None,
-        )
-    if all(part is None for part in own) and not is_own_generator(earlier):
+    if not _asks_for_generator(arguments, x):
         return fit_conditional(arguments, x) if is_lone else fit_table(arguments, x)
     if arguments.layout.mixed:
         raise TypeError(
@@ -192,6 +185,18 @@ def _fit(arguments: FitArguments, x: Any) -> tuple[Model, OptimizeResult]:
     if isinstance(earlier, TableModel):
         arguments = replace(arguments, warm_start=None)
     return fit_unconditional(arguments) if x is None else fit_own_generator(arguments, x)
+
+
+def _asks_for_generator(arguments: FitArguments, x: Any) -> bool:
+    earlier = arguments.warm_start
+    return (
+        arguments.net is not None
+        or arguments.noise is not None
+        or not arguments.overrides.keys().isdisjoint(["criterion", "draws"])
+        or is_own_generator(earlier)
+        or isinstance(earlier, UnconditionalModel)
+        or (x is None and "grow_k" in arguments.overrides)
+    )
 
 
 def _as_earlier(earlier: Layout, y: Floats, layout: Layout) -> tuple[Floats, Layout]:

@@ -49,10 +49,8 @@ def crps_of(values: Floats, masses: Floats, y: Floats) -> Floats:
     """From a law's `support`, for y (rows, 1), or (1, n) if there is one law."""
     levels = masses.cumsum(axis=1) - masses / 2
     if len(values) == len(levels) == 1 == len(y):  # sums up to each y serve for all of them
-        shifted, y = (
-            values[0] - values[0, values.shape[1] // 2],
-            y - values[0, values.shape[1] // 2],
-        )
+        shifted = values[0] - values[0, values.shape[1] // 2]
+        y = y - values[0, values.shape[1] // 2]
         below = np.searchsorted(shifted, y)
         mass, moment = (np.append(0, part.cumsum())[below] for part in (masses, masses * shifted))
         spread = (masses * shifted * (2 * levels - 1)).sum()

@@ -69,10 +69,6 @@ class Warp:
                 slope[side] /= np.hypot(1, unbent[side] / knee)
             return slope / (self.scale * self.spread)
 
-    def straightened(self) -> Warp:
-        """With no edges or knees."""
-        return Warp(self.centre, self.scale, middle=self.middle, spread=self.spread)
-
     def _gaps(self, y: Floats) -> list[Floats]:
         """The scaled distances to the finite edges, the lower one first."""
         gaps = [y - self.lower] if self.lower > -math.inf else []

@@ -102,7 +102,5 @@ class MixedLaw:
     def support(self) -> tuple[Floats, Floats]:
         logits, masses = quadrature(4000 if self.shares[-1] else 1)
         values = np.append(self.atoms, self.column.decode(self.curve.at(logits)))
-        order = values.argsort()
-        return values[order][None], np.append(self.shares[:-1], self.shares[-1] * masses)[order][
-            None
-        ]
+        order, masses = values.argsort(), np.append(self.shares[:-1], self.shares[-1] * masses)
+        return values[None, order], masses[None, order]

@@ -63,10 +63,8 @@ class ColumnModel(UnconditionalModel):
     @classmethod
     def _from_record(cls, record: Record, noise: Any) -> Model:
         parts, count = read_parts(record, noise), len(record["atoms"])
-        atoms, shares = (
-            checked_array(record["atoms"], count),
-            checked_array(record["shares"], count + 1),
-        )
+        atoms = checked_array(record["atoms"], count)
+        shares = checked_array(record["shares"], count + 1)
         require(parts[0].dimensions == 1 and (np.diff(atoms) > 0).all())
         require((shares[:-1] > 0).all() and shares[-1] >= 0 and abs(shares.sum() - 1) < 1e-6)
         return cls(*parts, atoms, shares)

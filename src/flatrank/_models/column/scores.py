@@ -13,9 +13,8 @@ from .law import quantile_curve
 
 GRID_POINTS = 4096
 BEND = 0.05  # the change in the log of the slope between two points that are kept
-OUTER_LOGITS = np.append(
-    np.arange(3.0, 12, 0.5), np.arange(12, 40, 2)
-)  # where normal scores bend, although logits run straight
+# Where normal scores bend, although logits run straight.
+OUTER_LOGITS = np.append(np.arange(3.0, 12, 0.5), np.arange(12, 40, 2))
 
 
 def fit_scores(found: Values, bounds: tuple[float, float], rng: np.random.Generator) -> Scores:

@@ -140,9 +140,8 @@ class _Fit:
         pinball = LEVEL_WEIGHTS[1::2] @ (misses * (LEVELS[1::2, None] - (misses < 0)))
         if not self._is_coarse:
             return (self._weights * pinball,) * 2
-        logs = Laws(knots, self._axis, UNCHANGED, UNCHANGED).logpdf(self._rows.y[self._held, None])[
-            :, 0
-        ]
+        laws = Laws(knots, self._axis, UNCHANGED, UNCHANGED)
+        logs = laws.logpdf(self._rows.y[self._held, None])[:, 0]
         typical = np.median(logs.clip(-1e3, 1e3))
         return -self._weights * logs.clip(typical - 30), self._weights * pinball
 

@@ -93,10 +93,8 @@ def _ridge(
     for rows, own in zip(parts, squares, strict=True):
         mass = max(1 - shares[rows].sum(), 1e-300)
         mean = -(both[:, rows] @ shares[rows]) / mass  # of the other folds
-        slopes, centred = (
-            solve(whole - own - mass * np.outer(mean, mean)),
-            both[:, rows] - mean[:, None],
-        )
+        slopes = solve(whole - own - mass * np.outer(mean, mean))
+        centred = both[:, rows] - mean[:, None]
         misses = (slopes.reshape(-1, terms) @ centred[:terms]).reshape(*errors.shape, -1)
         misses -= centred[terms:, None]
         errors += np.abs(misses, out=misses) @ shares[rows]

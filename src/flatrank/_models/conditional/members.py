@@ -18,8 +18,7 @@ from ..._optimize import Callback, Schedule, Start, StoppingRule, interruptible,
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
 
-# These two fall with the held-out loss, since data with little noise need little restraint.
-DROPOUT = 0.1
+# This and dropout fall with the held-out loss: data with little noise need little restraint.
 GATE_PENALTY = 0.01  # enough to find 3 columns among 200
 MANY_COLUMNS = 80  # with fewer, fewer can be idle, and the penalty is less in proportion
 LEARNING_RATE = 0.009
@@ -27,7 +26,6 @@ WEIGHT_DECAY = 0.1
 HELD_OUT_ROWS = 2048  # for each member, at most
 AVERAGED_STEPS = 150
 CHECK_EVERY, CHECK_GROWTH = 25, 1.15  # checks thin out as a run goes on
-PATIENCE = 500  # steps, plus half of those to the best check; gates take some 300 to close
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,8 +36,8 @@ class Effort:
     learning_rate: float | None
     callback: Callback | None
     progress: bool | None
-    patience: int = PATIENCE
-    dropout: float = DROPOUT
+    patience: int  # steps with no better check, plus half of those to the best one
+    dropout: float
 
 
 class Fold(NamedTuple):

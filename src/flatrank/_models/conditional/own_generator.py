@@ -94,9 +94,7 @@ def fit_own_generator(arguments: FitArguments, x: Any) -> tuple[EnsembleModel, O
     )
     with interruptible(result):
         keep_best(result.nit, 0, backend.asarray(result.x, net.dtype))
-    ensemble, no_line = (
-        Ensemble(net, best[1][None], arguments.noise),
-        np.zeros((outputs, width + 1)),
-    )
+    ensemble = Ensemble(net, best[1][None], arguments.noise)
+    no_line = np.zeros((outputs, width + 1))
     parts = encoding, inputs, features, no_line, np.ones(outputs), ensemble, result.history
     return EnsembleModel(arguments.layout, *parts), result

@@ -1,1 +1,1 @@
-"""Forecasts: a conditional model of the next value, given lag windows, run forward."""
+"""Forecasts: a conditional model of each step ahead, and a copula that joins the steps."""

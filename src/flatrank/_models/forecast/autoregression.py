@@ -15,7 +15,6 @@ MOST_LAGS = 400  # those nearest to lag 1 or a season
 CROSS_LAGS = 8  # of each other variable, while there are few
 DECAYS = (0.0, 0.5, 1.0, 2.0)  # a lag's prior size falls with such a power of its distance
 PENALTIES = np.geomspace(1e-10, 1e2, 25)  # relative to the mean eigenvalue
-KNOWN_DISTANCE = 0.25  # inputs that the user chose are shrunk less than any lag
 UNIT_ROOT_T = -3.2  # Dickey and Fuller's 2% point
 
 
@@ -91,10 +90,8 @@ def fit_autoregressions(
     rows: Lagged, lags: NDArray[np.intp], distances: Floats, folds: int, horizon: int
 ) -> list[Autoregression]:
     """One without each fold, and last the one on all the rows."""
-    d, crossed = (
-        len(rows.targets),
-        min(len(lags), max(1, min(CROSS_LAGS, 128 // len(rows.targets)))),
-    )
+    d = len(rows.targets)
+    crossed = min(len(lags), max(1, min(CROSS_LAGS, 128 // len(rows.targets))))
     own, cross = np.zeros((folds + 1, d, len(lags))), np.zeros((folds + 1, d, d, crossed))
     known, misses = np.zeros((folds + 1, d, len(rows.known))), np.zeros_like(rows.targets)
     reverts = [
@@ -107,7 +104,7 @@ def fit_autoregressions(
         bases = [_basis(crossed, reverts[u], 0) for u in others]
         extra = [basis @ rows.windows[u, :crossed] for basis, u in zip(bases, others, strict=True)]
         far = np.concatenate(
-            [distances, *[2 * distances[:crossed]] * (d - 1), [KNOWN_DISTANCE] * len(rows.known)]
+            [distances, *[2 * distances[:crossed]] * (d - 1), np.ones(len(rows.known))]
         )
         extras = np.vstack([*extra, rows.known])[:, used]
         weights, misses[v, used] = _fit_step(
@@ -205,9 +202,8 @@ def is_reverting(windows: Floats, targets: Floats, distances: Floats, t: float) 
     windows, targets = windows[:, ~np.isnan(targets)], targets[~np.isnan(targets)]
     if (rows := len(targets)) < 4:
         return False
-    near = np.argsort(distances[1:], kind="stable")[
-        : min(rows // 10, int(12 * (rows / 100) ** 0.25))
-    ]
+    count = min(rows // 10, int(12 * (rows / 100) ** 0.25))  # Schwert's rule
+    near = np.argsort(distances[1:], kind="stable")[:count]
     others = np.vstack([windows[near + 1] - windows[0], np.ones(rows)]).T
     pair = np.column_stack([windows[0], targets - windows[0]])
     level, change = (pair - others @ np.linalg.lstsq(others, pair)[0]).T

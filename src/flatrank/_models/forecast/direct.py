@@ -46,9 +46,7 @@ class Direct:
     free: tuple[int, ...]
     slopes: Floats
     offsets: Floats
-    supports: tuple[
-        tuple[float, float, bool], ...
-    ]  # each variable's bounds, and whether it is whole
+    supports: tuple[tuple[float, float, bool], ...]  # each variable's bounds, and if it is whole
     viewer: Viewer
     linear: Autoregression
     heads: tuple[Head, ...]
@@ -82,14 +80,12 @@ class Direct:
             chosen, steps = np.flatnonzero(late == gap), gap + known.shape[2]
             spreads = self.linear.spreads(steps)
             each = len(free) * max((steps + self.linear.lags[-1]) * size, 8 * self.viewer.length)
-            for part in np.array_split(
-                chosen, min(len(chosen), 1 + len(chosen) * each // (4 * CHUNK_VALUES))
-            ):
+            chunks = min(len(chosen), 1 + len(chosen) * each // (4 * CHUNK_VALUES))
+            for part in np.array_split(chosen, chunks):
                 own = [pasts[k][free, : pasts[k].shape[1] - gap] for k in part]
                 given = np.pad(known[:, part], ((0, 0), (0, 0), (gap, 0)), "edge")
-                out[np.c_[free], part] = self._draw(backend, own, given, spreads, size, rng)[
-                    :, :, gap:
-                ]
+                drawn = self._draw(backend, own, given, spreads, size, rng)
+                out[np.c_[free], part] = drawn[:, :, gap:]
         for j in sorted(set(range(len(out))) - set(free)):
             implied = self.offsets[j] + np.tensordot(self.slopes[j], out[free], 1)
             out[j] = restrict(implied, *self.supports[j])
@@ -129,10 +125,8 @@ class Direct:
     @classmethod
     def from_record(cls, record: Record, d: int) -> Direct:
         inputs = None if record["inputs"] is None else Schema.from_record(record["inputs"])
-        sizes, free = (
-            inputs.sizes if inputs else (),
-            tuple(whole_number("free", j, 0, d - 1) for j in record["free"]),
-        )
+        sizes = inputs.sizes if inputs else ()
+        free = tuple(whole_number("free", j, 0, d - 1) for j in record["free"])
         viewer = Viewer.from_record(record["viewer"], sizes)
         supports: Any = tuple(
             (float(low), float(high), bool(whole)) for low, high, whole in record["supports"]

@@ -38,13 +38,15 @@ from ..._data import (
 )
 from ..._optimize import Callback, Status, check_reporting, single_threaded_blas
 from ..conditional.members import Effort
+from .description import Data
 from .forecaster import Forecaster
-from .training import Data, fit_direct
+from .training import fit_direct
 
 LEAST_WINDOWS = 10
 PLAIN_LAGS = 112  # with no season: four weeks of six-hour steps, or two years of weeks
 TRAINED_SHARE = 0.85  # of the values, that the default lags leave as targets
-PATIENCE = 200  # steps
+PATIENCE = 200  # steps; the guesses leave the networks little to find
+DROPOUT = 0.1
 
 
 def fit_forecaster(
@@ -142,6 +144,7 @@ def fit_forecaster(
         callback=callback,
         progress=progress,
         patience=PATIENCE,
+        dropout=DROPOUT,
     )
     with single_threaded_blas(), kernels.active():
         method, results = fit_direct(data, horizon, cycles, lags, effort)

@@ -6,7 +6,7 @@ import numbers
 import os
 import warnings
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,6 +43,16 @@ from .direct import Direct
 from .results import Backtest, Forecast, PanelForecast, fair_crps
 
 SCORED_VALUES = 2**22  # in the paths that a backtest holds at a time
+
+
+class _Case(NamedTuple):
+    """One origin of a backtest."""
+
+    id: Any
+    time: Any
+    past: Floats  # (d, length)
+    known: Floats  # (inputs, horizon)
+    came: Floats  # (d, horizon)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -167,26 +177,7 @@ class Forecaster:
         size, half = whole_number("size", size, 2, MAX_SIZE), read_level("level", level) / 2
         if not (parts[0].is_dated and not isinstance(start, numbers.Number)):
             start = whole_number("start", start, 0, max(len(own.positions) for own in parts) - 1)
-        tables, inputs, cases = self._split_x(x, panel), self._method.inputs, []
-        for (key, given), part, table in zip(panel.parts.items(), parts, tables, strict=True):
-            if not part.is_dated:
-                check_aligned(panel.name(key), given, table)
-            known = known_during(inputs, table, part) if inputs else part.values[:0]
-            values = self._positive(part.values)
-            places = range(_place_of(start, part), values.shape[1] - horizon + 1, stride)
-            cases += [
-                (
-                    key,
-                    part.times(at, at + 1),
-                    values[:, :at],
-                    *(own[:, at : at + horizon] for own in (known, part.values)),
-                )
-                for at in places
-                if self._method.usable(values[:, :at])[0] >= self.lags
-            ]
-        complete = [case for case in cases if not np.isnan(case[4]).any()]
-        if 2 * len(complete) >= len(cases) or isinstance(self._method, Recursion):
-            cases = complete
+        cases = self._cases(panel, parts, x, start, stride)
         if not cases:
             raise ValueError(
                 f"series has no origin from start={start} on with {self.lags} values before it "
@@ -195,9 +186,8 @@ class Forecaster:
         ids, times, pasts, *futures = zip(*cases, strict=True)
         ahead, came = (np.stack(own, axis=1) for own in futures)
         scores, inside = np.empty(came.shape), np.empty(came.shape, bool)
-        for first in range(
-            0, len(cases), step := max(1, SCORED_VALUES // (size * came[:, 0].size))
-        ):
+        step = max(1, SCORED_VALUES // (size * came[:, 0].size))
+        for first in range(0, len(cases), step):
             some = slice(first, first + step)
             with single_threaded_blas():
                 paths = self._method.paths(kernels, pasts[some], ahead[:, some], size, generator)
@@ -222,6 +212,24 @@ class Forecaster:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return pickled_record(self._record(), None)
+
+    def _cases(
+        self, panel: Panel, parts: list[Series], x: Any, start: Any, stride: int
+    ) -> list[_Case]:
+        tables, inputs, cases = self._split_x(x, panel), self._method.inputs, []
+        for (key, given), part, table in zip(panel.parts.items(), parts, tables, strict=True):
+            if not part.is_dated:
+                check_aligned(panel.name(key), given, table)
+            known = known_during(inputs, table, part) if inputs else part.values[:0]
+            values = self._positive(part.values)
+            for at in range(_place_of(start, part), values.shape[1] - self.horizon + 1, stride):
+                past, ahead = values[:, :at], slice(at, at + self.horizon)
+                if self._method.usable(past)[0] >= self.lags:
+                    time = part.times(at, at + 1)
+                    cases.append(_Case(key, time, past, known[:, ahead], part.values[:, ahead]))
+        complete = [case for case in cases if not np.isnan(case.came).any()]
+        has_enough = 2 * len(complete) >= len(cases) or isinstance(self._method, Recursion)
+        return complete if has_enough else cases
 
     def _read(self, argument: str, series: Any) -> tuple[Panel, list[Series]]:
         panel = split_series(argument, series, self._columns, self._layout.dimensions)
@@ -251,10 +259,8 @@ class Forecaster:
     @classmethod
     def _from_record(cls, record: Record, _noise: None) -> Forecaster:
         """The first release's pickles name this method."""
-        layout, method = (
-            Layout.from_record(record["layout"]),
-            Direct if record["kind"] == "direct" else Recursion,
-        )
+        layout = Layout.from_record(record["layout"])
+        method = Direct if record["kind"] == "direct" else Recursion
         return cls(
             layout,
             whole_number("horizon", record["horizon"], most=MAX_HORIZON),
@@ -267,11 +273,8 @@ class Forecaster:
 def _place_of(start: Any, series: Series) -> int:
     """Of a row, counted in the order of time, or of the first step from a date on."""
     if isinstance(start, int):
-        return int(
-            np.append(np.sort(series.positions), series.values.shape[1])[
-                min(start, len(series.positions))
-            ]
-        )
+        places = np.append(np.sort(series.positions), series.values.shape[1])
+        return int(places[min(start, len(places) - 1)])
     try:
         return len(series.index[series.index < _as_time(start, series.index)])
     except (TypeError, ValueError) as error:

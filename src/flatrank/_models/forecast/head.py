@@ -51,10 +51,8 @@ class Head:
         centre, spread = _locate(self.centre, self.spread, outlook, growth)
         features = _features(outlook, centre, spread, self.farthest)
         laws, rest = self.link.laws(backend, features), variable.resting
-        shift, scale = (
-            (outlook.latest + outlook.unit * centre)[:, None],
-            (outlook.unit * spread)[:, None],
-        )
+        shift = (outlook.latest + outlook.unit * centre)[:, None]
+        scale = (outlook.unit * spread)[:, None]
 
         def cdf(y: float) -> Floats:
             y = (math.log(y) if y > 0 else -math.inf) if variable.logged else y
@@ -175,9 +173,8 @@ def _locate(
     centre: ByStep, spread: ByStep, outlook: Outlook, growth: Floats
 ) -> tuple[Floats, Floats]:
     factor = spread(_spread_terms(outlook), outlook.steps).clip(-SPREAD_REACH, SPREAD_REACH)
-    return outlook.first + centre(outlook.terms, outlook.steps), np.exp(
-        outlook.errors[0] + factor
-    ) * growth
+    middle = outlook.first + centre(outlook.terms, outlook.steps)
+    return middle, np.exp(outlook.errors[0] + factor) * growth
 
 
 def _features(outlook: Outlook, centre: Floats, spread: Floats, farthest: float) -> Floats:

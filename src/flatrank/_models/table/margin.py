@@ -145,10 +145,8 @@ def _arranged(values: Floats, masses: Floats) -> Margin:
 
 
 def _without(found: Values, dropped: NDArray[np.bool_]) -> Values:
-    values, weights, is_atom = (
-        found.values[~dropped],
-        found.weights[~dropped],
-        found.is_atom[~dropped],
-    )
+    values = found.values[~dropped]
+    weights = found.weights[~dropped]
+    is_atom = found.is_atom[~dropped]
     rows = found.rows * weights.sum() / found.weights.sum()
     return found._replace(values=values, weights=weights, is_atom=is_atom, rows=rows)

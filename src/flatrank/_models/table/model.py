@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from functools import cache
 from typing import Any
@@ -133,9 +133,7 @@ class TableModel(SciPyNames, GridModel):
         backend: Backend,
         x: Floats,
         size: int,
-        levels: Callable[
-            [int, Any], Floats
-        ],  # for a step, and the draws' numbers within their rows
+        levels: Callable[[int, Any], Floats],  # for a step, and the draws' numbers in their rows
         rng: np.random.Generator,
     ) -> Floats:
         """(d, rows, size)"""
@@ -169,15 +167,19 @@ class TableModel(SciPyNames, GridModel):
                 sum(step.logpdf(given, own[step.column]) for step, given in self._walk(CPU, x, own))
                 for own in cases
             ]
-            found = np.logaddexp.reduce(parts)
+            found = np.logaddexp.reduce(np.array(parts))
             for own in self._relations.sums:
                 found[~own.holds(y)] = -np.inf
         return np.asarray(found)
 
-    def _walk(self, backend: Backend, x: Floats, y: Floats) -> Any:
+    def _walk(self, backend: Backend, x: Floats, y: Floats) -> Iterator[tuple[Step, Given]]:
         """Each step with what it is given. y may be filled in on the way."""
         drawn, repeats = np.zeros(len(y), bool), y.shape[1] // x.shape[1]
         features = cache(lambda column, view: self._margins[column].features(y[column], view))
+
+        def state_of(column: int) -> Floats | None:
+            return features(column, VIEWS[0]).state
+
         for step in self._steps:
 
             def inputs(view: str, parents: tuple[int, ...] = step.parents) -> Floats:
@@ -185,17 +187,8 @@ class TableModel(SciPyNames, GridModel):
                 return np.vstack([x.repeat(repeats, 1), *own]) if parents else x
 
             room = self._relations.room(step.column, y, drawn)
-            yield (
-                step,
-                Given(
-                    backend,
-                    inputs,
-                    lambda j: features(j, VIEWS[0]).state,
-                    1 if step.parents else repeats,
-                    y.shape[1],
-                    room,
-                ),
-            )
+            each = 1 if step.parents else repeats
+            yield step, Given(backend, inputs, state_of, each, y.shape[1], room)
             drawn[step.column] = True
 
     def _record(self) -> Record:

@@ -84,10 +84,8 @@ class Relations:
     def from_record(cls, record: Record, columns: int) -> Relations:
         sums = tuple(Sum.from_record(own, columns) for own in record["sums"])
         count = len(record["floors"])
-        rules, floors = (
-            checked_array(record["rules"], count, columns),
-            checked_array(record["floors"], count),
-        )
+        rules = checked_array(record["rules"], count, columns)
+        floors = checked_array(record["floors"], count)
         bounds = tuple((float(low), float(high)) for low, high in record["bounds"])
         require(len(bounds) == columns and all(low < high for low, high in bounds))
         return cls(sums, rules, floors, bounds)

@@ -171,12 +171,10 @@ class Step:
     ) -> Step:
         margin, parents = Margin.from_record(record["margin"]), tuple(record["parents"])
         sizes = x_sizes + sizes_of([earlier[parent] for parent in parents])
-        states, parts = len(margin.shares), dict[str, Any]()
-        if record["lookup"] is not None:
-            parts["lookup"] = checked_array(
-                record["lookup"], count := len(earlier[parents[0]].shares)
-            )
-            require(count > 1 and np.isin(parts["lookup"], range(states)).all())
+        states, lookup = len(margin.shares), record["lookup"]
+        if lookup is not None:
+            count = len(earlier[parents[0]].shares)
+            require(count > 1 and np.isin(checked_array(lookup, count), range(states)).all())
         readers: dict[str, Callable[[Record], object]] = {
             "classifier": lambda own: Classifier.from_record(own, sizes, min(states, CLASSES)),
             "link": lambda own: Link.from_record(own, sizes),
@@ -185,7 +183,7 @@ class Step:
         found: Record = {k: read(record[k]) for k, read in readers.items() if record[k] is not None}
         require(record["view"] in VIEWS and all(type(parent) is int for parent in parents))
         column = whole_number("column", record["column"], 0)
-        return cls(column, margin, parents, view=record["view"], **parts | found)
+        return cls(column, margin, parents, lookup, view=record["view"], **found)
 
 
 def _widened(room: Floats) -> Floats:

@@ -112,10 +112,9 @@ class MarginalLaw(NamedTuple):
         lower, upper = interval_of(self.column, y[0])
         mass = self.marginal.cdf(upper) - self.marginal.cdf(lower)
         density = self.marginal.pdf(upper) * self.column.slope(y[0])
+        has_mass = (lower < upper) & atoms | self.column.rounded
         with np.errstate(divide="ignore"):
-            return np.log(np.where((lower < upper) & atoms | self.column.rounded, mass, density))[
-                None
-            ]
+            return np.log(np.where(has_mass, mass, density))[None]
 
     def support(self) -> tuple[Floats, Floats]:
         return self.quantile(QUADRATURE[0][None]), QUADRATURE[1][None]

@@ -1,6 +1,6 @@
 """Launches every kernel, on ragged sizes that take several blocks, for the sanitizers.
 
-On a GPU: compute-sanitizer --tool memcheck python tests/cuda/workload.py
+On a GPU: compute-sanitizer --tool memcheck python tests/backends/cuda/workload.py
 """
 
 from unittest import mock

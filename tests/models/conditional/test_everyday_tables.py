@@ -120,6 +120,7 @@ def test_intervals_hold_for_new_subjects(rng, kind):
     assert 0.85 < np.mean((low < y[200:]) & (y[200:] < high)) < 0.96
 
 
+@pytest.mark.slow
 def test_columns_that_do_not_matter_do_little_harm(rng):
     x = rng.standard_normal((2500, 150))
     signal = x[:, 7] * x[:, 90] + np.abs(x[:, 40])
@@ -148,6 +149,7 @@ def test_the_regressor_takes_text_gaps_weights_and_sparse_input(mixed):
     assert np.array_equal(dense, sparse)
 
 
+@pytest.mark.slow
 def test_a_million_rows_need_under_a_gigabyte():
     output = run_python("""
         import resource, sys, numpy as np, flatrank as fr
@@ -164,6 +166,7 @@ def test_a_million_rows_need_under_a_gigabyte():
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_a_few_large_amounts_among_zeros_give_no_wild_mean(seed):
     rng = np.random.default_rng(seed)
     x = rng.lognormal(0, 1.5, (3000, 10))
@@ -187,3 +190,12 @@ def test_values_between_zero_and_the_least_amount_have_a_density():
     x = rng.normal(size=800)
     y = (rng.random(800) < 0.7) * rng.gamma(1.5, 100, 800)
     assert np.isfinite(fr.fit(y, x, rng=0).logpdf(y[y > 0].min() / 3, x[:5])).all()
+
+
+def test_one_row_that_fills_half_of_the_table_is_learned_and_not_held_out_whole(rng):
+    x = rng.standard_normal((1500, 3))
+    y = x[:, 0] + rng.standard_normal(1500) + 3
+    x[:700], y[:700] = 0, 0
+    zeros = fr.fit(y, x, rng=0).sample(200, x, rng=1) == 0
+    assert zeros[:700].mean() > 0.9
+    assert zeros[700:].mean() < 0.05

@@ -34,6 +34,7 @@ def compile_for(architecture, source):
 
 
 @pytest.mark.parametrize("architecture", ["80", "90"])
+@pytest.mark.slow
 def test_every_cuda_kernel_compiles_and_stays_in_registers(architecture):
     sources = {name: program.source() for name, program in programs().items()}
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -9,11 +9,9 @@ from support import as_custom, mean_gap
 
 COMM = MPI.COMM_WORLD
 RNG = np.random.default_rng(0)
-Y, X, NOISE = (
-    np.sort(RNG.gamma(2, size=(1000, 2)), axis=0) - 2,
-    RNG.random(1000),
-    RNG.random((1000, 3, 2)),
-)
+Y = np.sort(RNG.gamma(2, size=(1000, 2)), axis=0) - 2
+X = RNG.random(1000)
+NOISE = RNG.random((1000, 3, 2))
 MINE = slice(301) if COMM.rank == 0 else slice(301, None)
 NET = fr.MLP([2, 5, 1])
 THETA = NET.init(0)

@@ -263,12 +263,19 @@ def test_pdf_sums_to_one_over_islands_orders_and_point_masses(rng):
     assert fr.fit(y, rng=0).pdf(rows).sum() * 0.1**2 == pytest.approx(1, abs=0.02)
 
 
+def test_an_order_that_a_few_rows_keep_by_chance_is_not_imposed(rng):
+    y = rng.standard_normal((40, 2)) + np.array([0, 3.5])
+    assert (y[:, 0] < y[:, 1]).all()
+    assert np.mean(np.diff(draws_from(y)) < 0) > 0.001
+
+
 def test_weights_count_as_rows(rng):
     y = rng.normal(size=(3000, 2))
     draws = draws_from(y, weights=np.where(y.prod(axis=1) > 0, 4.5, 0.5))
     assert np.mean(draws.prod(axis=1) > 0) == pytest.approx(0.9, abs=0.05)
 
 
+@pytest.mark.slow
 def test_check_names_the_pair_that_is_wrong(rng):
     y = rng.normal(size=(2000, 12))
     model = fr.fit(y, rng=0)
@@ -280,6 +287,7 @@ def test_check_names_the_pair_that_is_wrong(rng):
     assert fitted().check(fitted().sample_frame(500, rng=2), rng=0).pvalue > 1e-3
 
 
+@pytest.mark.slow
 def test_the_plot_names_every_column_and_has_a_legend():
     pytest.importorskip("matplotlib").use("Agg")
     figure = fitted().plot(customers(), rng=0)

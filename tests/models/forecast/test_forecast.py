@@ -203,6 +203,7 @@ def test_a_wild_value_in_training_or_history_does_no_harm():
     np.testing.assert_allclose(found.std(axis=1), expected.std(axis=1), rtol=0.15)
 
 
+@pytest.mark.slow
 def test_a_series_that_rests_on_zero_does_so_in_its_paths():
     rng = np.random.default_rng(0)
     rain = rng.exponential(5, 1500) * (rng.random(1500) < 0.3)

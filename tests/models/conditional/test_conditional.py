@@ -222,6 +222,7 @@ def test_bad_arguments_are_refused(call, message):
 
 
 @pytest.mark.parametrize("kind", ["amounts", "counts", "rare events"])
+@pytest.mark.slow
 def test_zero_inflated_data_keep_their_share_of_zeros_and_their_mean(kind):
     rng = np.random.default_rng(0)
     wet, x = rng.random(len(X)) < 0.3, np.column_stack([X, rng.random(len(X))])
@@ -256,10 +257,8 @@ def test_a_diverging_fit_warns():
 
 def test_tables_are_never_silently_misread():
     pd = pytest.importorskip("pandas")
-    y, x = (
-        pd.DataFrame(pair(X, np.random.default_rng(4)), columns=["a", "b"]),
-        pd.DataFrame({"x": X}),
-    )
+    y = pd.DataFrame(pair(X, np.random.default_rng(4)), columns=["a", "b"])
+    x = pd.DataFrame({"x": X})
     model, v = fr.fit(y, x, rng=0, steps=1), y[:3]
     assert np.array_equal(model.cdf(v, x[:2]), model.cdf(v[["b", "a"]], x[:2]))
     with pytest.raises(ValueError, match="same index in different orders"):

@@ -18,6 +18,7 @@ from support import assert_same_bits, mixture, run_python, small_problem
 NET = fr.MLP([1, 6, 1])
 
 
+@pytest.mark.slow
 def test_cupy_is_imported_only_when_cuda_is_asked_for():
     code = """
         import sys, flatrank as fr

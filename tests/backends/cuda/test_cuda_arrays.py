@@ -147,6 +147,7 @@ RECORDED = {
 
 
 @pytest.mark.parametrize("name", RECORDED)
+@pytest.mark.slow
 def test_replayed_calls_give_the_bits_of_plain_calls(name, monkeypatch):
     monkeypatch.setattr(table, "LEAST_WORK", 0)
     net, loss, recordable = RECORDED[name]
@@ -188,6 +189,7 @@ def test_threads_may_record_and_replay_at_once():
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_each_kind_of_network_kernel_matches_the_reference(widths, monkeypatch):
     monkeypatch.setattr(network, "LAYER_BYTES", 2**20)
     rng, net = np.random.default_rng(0), fr.MLP(widths, dtype="float32")
@@ -203,7 +205,7 @@ def test_one_of_those_takes_all_the_shared_memory_that_needs_no_asking():
 
 
 def test_each_network_that_the_manual_assigns_to_a_kernel_reaches_it():
-    page = (Path(__file__).parents[2] / "docs" / "gpu.md").read_text()
+    page = (Path(__file__).parents[3] / "docs" / "gpu.md").read_text()
     rows = re.findall(r"\| ((?:\d+-[\d-]+,? )+)\| a (thread|warp|layer)", page)
     files = {"thread": "network_rows", "warp": "network_tiles", "layer": None}
     assert [kind for _, kind in rows] == list(files)
