@@ -28,18 +28,16 @@ from common import print_header, print_row
 # suite: {a name within flatrank._models: the value that switches it off}
 ABLATIONS = {
     "conditional": {
-        "conditional.recipe.DROPOUT": 0.0,
+        "conditional.members.DROPOUT": 0.0,
         "conditional.members.GATE_PENALTY": 0.0,
         "conditional.members.WEIGHT_DECAY": 0.0,
         "conditional.members.AVERAGED_STEPS": 1,
-        "conditional.recipe.PATIENCE": 100,
         "conditional.effects.MANY_LEVELS": 10**9,
         "conditional.calibration.PRIOR_ROWS": 1e-3,
         "conditional.calibration.TRUSTED_RANGES": 1e6,
         "conditional.folds.COMMON": inf,
     },
     "joint": {
-        "table.fitting.DROPOUT": 0.1,
         "table.fitting.OWN_LAW": 0.0,
         "table.parents.FEW_COLUMNS": 0,
         "table.clusters.MOST_COLUMNS": 0,
@@ -47,7 +45,6 @@ ABLATIONS = {
         "table.relations.EVIDENCE": 0.0,
     },
     "forecasts": {
-        "forecast.autoregression.DECAYS": (1.0,),
         "forecast.autoregression.UNIT_ROOT_T": -inf,
         "forecast.blend.HUBER": 1e9,
         "forecast.blend.NEAR": 0.0,
@@ -61,7 +58,6 @@ ABLATIONS = {
         "forecast.guesses.SLOPE_SPANS": (),
         "forecast.head._chance_offset": lambda *_: 0.0,
         "forecast.outlook.INPUT_GAIN": 1.0,
-        "forecast.seasons.EDGE_WEIGHT": 1.0,
         "forecast.description.FIXED_LEVEL_T": -inf,
         "forecast.description.LOG_EVIDENCE": inf,
     },
@@ -95,6 +91,14 @@ def forecast_scores():
         start = int(0.8 * len(values))
         forecaster = fr.fit_forecaster(values[:start], horizon, seasons, rng=0)
         yield forecaster.backtest(values, start, rng=0).crps
+    yield np.mean([promotions(np.random.default_rng(seed)) for seed in range(6)])
+
+
+def promotions(rng):
+    flagged = 1.0 * (rng.random(400) < 0.03)
+    sales = 100 + 0.3 * rng.standard_normal(400).cumsum() + rng.standard_normal(400) + 15 * flagged
+    forecaster = fr.fit_forecaster(sales[:280], 8, x=flagged[:280], rng=0)
+    return forecaster.backtest(sales, 280, x=flagged, rng=0, stride=2).crps
 
 
 SCORES = {"conditional": conditional_scores, "joint": joint_scores, "forecasts": forecast_scores}

@@ -24,6 +24,16 @@ def test_a_paths_sum_and_steps_have_the_true_spread(poles):
     np.testing.assert_allclose(steps, true_steps, rtol=0.15)
 
 
+def test_a_short_series_that_reverts_has_paths_that_do():
+    true_spread = signal.lfilter([1], [1, -0.7], normal(9, 24, 20_000), axis=0).sum(axis=0).std()
+    spreads = []
+    for seed in range(5):
+        series = signal.lfilter([1], [1, -0.7], normal(seed, 300))
+        paths = fr.fit_forecaster(series, 24, rng=0).sample(2000, series, rng=0)
+        spreads.append(paths.sum(axis=0).std())
+    assert np.mean(spreads) == pytest.approx(true_spread, rel=0.15)
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.slow
 def test_a_random_walk_gets_no_drift_and_honest_intervals_far_ahead(seed):

@@ -162,10 +162,10 @@ def test_tails_that_go_together_still_do(rng):
 
 
 def test_draws_are_no_nearer_to_the_training_rows_than_new_rows_are(rng):
-    y = rng.normal(size=(1600, 4)).cumsum(axis=1) ** 3 / 10 + rng.normal(size=(1600, 4))
-    tree = KDTree(y[:800])
-    distances = (tree.query(rows)[0] for rows in (draws_from(y[:800], 800), y[800:]))
-    assert stats.ks_2samp(*distances).statistic < 0.1
+    y = rng.normal(size=(8800, 4)).cumsum(axis=1) ** 3 / 10 + rng.normal(size=(8800, 4))
+    tree, draws = KDTree(y[:800]), draws_from(y[:800], 8000)
+    assert stats.ks_2samp(tree.query(draws)[0], tree.query(y[800:])[0]).statistic < 0.1
+    assert_own_laws(draws, y[:800], 0.035)
 
 
 def test_a_mixed_frame_keeps_its_dtypes_and_its_ways():
@@ -271,8 +271,11 @@ def test_an_order_that_a_few_rows_keep_by_chance_is_not_imposed(rng):
 
 def test_weights_count_as_rows(rng):
     y = rng.normal(size=(3000, 2))
-    draws = draws_from(y, weights=np.where(y.prod(axis=1) > 0, 4.5, 0.5))
-    assert np.mean(draws.prod(axis=1) > 0) == pytest.approx(0.9, abs=0.05)
+    weights = np.where(y.prod(axis=1) > 0, 9, 1)
+    weighted, repeated = draws_from(y, weights=weights / 2), draws_from(y.repeat(weights, axis=0))
+    shares = [np.mean(draws.prod(axis=1) > 0) for draws in (weighted, repeated)]
+    assert shares[0] == pytest.approx(shares[1], abs=0.03)
+    assert min(shares) > 0.8  # 0.5 without the weights
 
 
 @pytest.mark.slow

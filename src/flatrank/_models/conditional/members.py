@@ -18,7 +18,8 @@ from ..._optimize import Callback, Schedule, Start, StoppingRule, interruptible,
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
 
-# This and dropout fall with the held-out loss: data with little noise need little restraint.
+# These two fall with the held-out loss, since data with little noise need little restraint.
+DROPOUT = 0.1
 GATE_PENALTY = 0.01  # enough to find 3 columns among 200
 MANY_COLUMNS = 80  # with fewer, fewer can be idle, and the penalty is less in proportion
 LEARNING_RATE = 0.009
@@ -26,6 +27,7 @@ WEIGHT_DECAY = 0.1
 HELD_OUT_ROWS = 2048  # for each member, at most
 AVERAGED_STEPS = 150
 CHECK_EVERY, CHECK_GROWTH = 25, 1.15  # checks thin out as a run goes on
+PATIENCE = 200  # steps with no better check, plus half of those to the best one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,8 +38,7 @@ class Effort:
     learning_rate: float | None
     callback: Callback | None
     progress: bool | None
-    patience: int  # steps with no better check, plus half of those to the best one
-    dropout: float
+    patience: int = PATIENCE
 
 
 class Fold(NamedTuple):
@@ -186,7 +187,7 @@ class Members:
             self._best_score, self._best_step = score, step
 
     def _restrain(self, strength: float) -> None:
-        dropout = strength * self._effort.dropout
+        dropout = strength * DROPOUT
         masks = (self._chances >= dropout) / (1 - dropout)
         self._data = self._data._replace(masks=self._backend.asarray(masks, "float32"))
         self._penalty = strength * GATE_PENALTY * min(1, len(self._trunk.tables) / MANY_COLUMNS)

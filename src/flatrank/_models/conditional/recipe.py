@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 
 FEW_ROWS = 20  # with fewer, no held-out row need fall outside a 90% interval that is far too narrow
 SMALL_TABLE = 2000
-PATIENCE = 500  # steps; gates take some 300 to close
-DROPOUT = 0.1
 
 
 def fit_conditional(arguments: FitArguments, x: Any) -> tuple[ConditionalModel, OptimizeResult]:
@@ -52,8 +50,6 @@ def effort_of(arguments: FitArguments) -> Effort:
         learning_rate=arguments.overrides.get("learning_rate"),
         callback=arguments.callback,
         progress=arguments.progress,
-        patience=PATIENCE,
-        dropout=DROPOUT,
     )
 
 

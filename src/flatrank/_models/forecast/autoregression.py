@@ -13,7 +13,6 @@ from ..._core import MAX_LAGS, Floats, Record, checked_array, require
 
 MOST_LAGS = 400  # those nearest to lag 1 or a season
 CROSS_LAGS = 8  # of each other variable, while there are few
-DECAYS = (0.0, 0.5, 1.0, 2.0)  # a lag's prior size falls with such a power of its distance
 PENALTIES = np.geomspace(1e-10, 1e2, 25)  # relative to the mean eigenvalue
 UNIT_ROOT_T = -3.2  # Dickey and Fuller's 2% point
 
@@ -155,7 +154,7 @@ def _fit_step(
 ) -> tuple[Floats, Floats]:
     """Weights (folds + 1, lags and extras), and the left-out misses.
 
-    A blend of ridge fits with several priors, weighted toward low left-out error, which forecasts
+    A blend of ridge fits in two bases, weighted toward low left-out error, which forecasts
     better than the best alone. It stays a random walk unless it is clearly better than one.
     """
     weights, misses = [], []
@@ -165,19 +164,17 @@ def _fit_step(
         sizes = np.sqrt((design**2).sum(axis=1) / max(1, len(step)))
         grams = [part @ part.T for part in (design[:, own_folds == fold] for fold in range(folds))]
         moments = [design @ (step * (own_folds == fold)) for fold in range(folds)]
-        for decay in DECAYS:
-            prior = far**-decay / np.where(sizes > 1e-9, sizes, np.inf)
-            squares, gram = np.outer(prior, prior), np.sum(grams, axis=0)
-            penalty, left_out = _choose_penalty(design * prior[:, None], gram * squares, step)
-            found = prior * [
-                np.linalg.solve(
-                    (gram - g) * squares + penalty * np.eye(len(far)), prior * (sum(moments) - m)
-                )
-                for g, m in zip([*grams, 0], [*moments, 0], strict=True)
-            ]
-            found[:, : len(window)] = found[:, : len(window)] @ basis
-            weights.append(found)
-            misses.append(left_out)
+        prior = 1 / far / np.where(sizes > 1e-9, sizes, np.inf)  # a weight's expected size
+        squares, gram = np.outer(prior, prior), np.sum(grams, axis=0)
+        penalty, left_out = _choose_penalty(design * prior[:, None], gram * squares, step)
+        ridge = penalty * np.eye(len(far))
+        found = prior * [
+            np.linalg.solve((gram - g) * squares + ridge, prior * (sum(moments) - m))
+            for g, m in zip([*grams, 0], [*moments, 0], strict=True)
+        ]
+        found[:, : len(window)] = found[:, : len(window)] @ basis
+        weights.append(found)
+        misses.append(left_out)
     errors = np.log(np.square(misses).sum(axis=1) + 1e-300)
     shares = np.exp(np.sqrt(len(step)) / 2 * (errors.min() - errors))
     blend, left_out = (np.average(own, axis=0, weights=shares) for own in (weights, misses))
@@ -202,13 +199,18 @@ def is_reverting(windows: Floats, targets: Floats, distances: Floats, t: float) 
     windows, targets = windows[:, ~np.isnan(targets)], targets[~np.isnan(targets)]
     if (rows := len(targets)) < 4:
         return False
-    count = min(rows // 10, int(12 * (rows / 100) ** 0.25))  # Schwert's rule
-    near = np.argsort(distances[1:], kind="stable")[:count]
-    others = np.vstack([windows[near + 1] - windows[0], np.ones(rows)]).T
+    most = min(rows // 10, int(12 * (rows / 100) ** 0.25))  # Schwert's rule
+    near = np.argsort(distances[1:], kind="stable")[:most]
+    changes = windows[near + 1] - windows[0]
+    nested = np.vstack([np.ones(rows), windows[0], changes, targets]).T
+    triangle = np.asarray(np.linalg.qr(nested, "r"))
+    left = (triangle[:1:-1, -1] ** 2).cumsum()[::-1]  # with 0, 1, ... changes
+    count = int(np.argmin(rows * np.log(left + 1e-300) + 2 * np.arange(len(left))))  # Akaike's
+    others = np.vstack([changes[:count], np.ones(rows)]).T
     pair = np.column_stack([windows[0], targets - windows[0]])
     level, change = (pair - others @ np.linalg.lstsq(others, pair)[0]).T
     if level @ level <= 1e-18 * rows:
         return False
     slope = level @ change / (level @ level)
-    noise = np.sum((change - slope * level) ** 2) / max(1, rows - len(near) - 2)
+    noise = np.sum((change - slope * level) ** 2) / max(1, rows - count - 2)
     return bool(slope < -1e-9 and slope < t * np.sqrt(noise / (level @ level)))

@@ -45,8 +45,6 @@ from .training import fit_direct
 LEAST_WINDOWS = 10
 PLAIN_LAGS = 112  # with no season: four weeks of six-hour steps, or two years of weeks
 TRAINED_SHARE = 0.85  # of the values, that the default lags leave as targets
-PATIENCE = 200  # steps; the guesses leave the networks little to find
-DROPOUT = 0.1
 
 
 def fit_forecaster(
@@ -143,8 +141,6 @@ def fit_forecaster(
         learning_rate=None,
         callback=callback,
         progress=progress,
-        patience=PATIENCE,
-        dropout=DROPOUT,
     )
     with single_threaded_blas(), kernels.active():
         method, results = fit_direct(data, horizon, cycles, lags, effort)

@@ -33,7 +33,6 @@ if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
 
 PATIENCE = 100  # steps; most links have few inputs and no idle ones, so no gates to wait for
-DROPOUT = 0.03  # more of it loosens the tails that go together
 OWN_LAW = 0.1  # in log-likelihood: the credit to normal scores, which keep a column's law best
 LEAST_ROWS = 6  # with fewer, a column is not tried on the others
 
@@ -109,9 +108,7 @@ class _Chain:
         if not rows.sizes:
             callback = arguments.callback and _as_without_x(arguments.callback)
             patience = min(PATIENCE, len(rows.folds) // 6)  # some 25 passes over the rows
-            self._effort = replace(
-                self._effort, patience=patience, dropout=DROPOUT, callback=callback
-            )
+            self._effort = replace(self._effort, patience=patience, callback=callback)
         has_labels = [
             form.kind == "label" and len(margin.shares) > 3
             for form, margin in zip(forms, margins, strict=True)
