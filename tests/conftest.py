@@ -34,10 +34,10 @@ def pytest_report_header():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Without a GPU, the contract's CUDA cases run on the emulator."""
+    """Without a GPU, the CUDA cases run on the emulator."""
     for item in items:
         backend = getattr(getattr(item, "callspec", None), "params", {}).get("backend")
-        if backend == "cuda" and not cupy_with_a_device():
+        if (backend == "cuda" or "cupy" in item.fixturenames) and not cupy_with_a_device():
             item.add_marker(pytest.mark.slow)
 
 

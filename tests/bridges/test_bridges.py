@@ -147,7 +147,6 @@ def jax_wrap(obj):
 
 
 @pytest.mark.parametrize("name", LOSSES)
-@pytest.mark.slow
 def test_jax_loss_works_under_jit_and_grad_with_a_traced_seed(jax, name):
     from jax.test_util import check_grads
 
@@ -219,12 +218,13 @@ def test_jax_passes_an_overflowed_gradient_through(jax, jax_function):
     assert not np.isfinite(jax.grad(lambda x: np.inf * function(x))(point)).any()
 
 
-@pytest.mark.slow
 def test_jax_differentiates_arrays_that_are_sharded_over_two_devices():
     pytest.importorskip("jax")
     code = """
 import jax, numpy as np, flatrank as fr
 from flatrank.jax import wrap
+
+pytestmark = pytest.mark.slow
 rng, net = np.random.default_rng(0), fr.MLP([2, 3, 4])
 inputs, y, theta = rng.standard_normal((8, 2)), rng.standard_normal(8), net.init(0)
 slopes = jax.grad(lambda t, x: wrap(fr.RankLoss(0.3))(wrap(net)(t, x) + x[:, :1], y), (0, 1))

@@ -16,7 +16,7 @@ from flatrank._storage import file as storage
 from support import EFFORT, saved_draws
 
 FILES = sorted((Path(__file__).parent / "saved").glob("*.flatrank"))
-pytestmark = pytest.mark.filterwarnings("ignore:history goes below")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:history goes below")]
 REMOVED = object()
 WRONG_VALUES = [
     *(REMOVED, None, True, "x", [], {}, [[1]], [None, None], {"array": [0, 10**9], "offset": 0}),
@@ -110,7 +110,6 @@ def test_any_changed_byte_is_noticed(saved):
         saved.refuses(damaged, "corrupt|truncated|newer|not a flatrank model")
 
 
-@pytest.mark.slow
 def test_a_wrong_header_entry_with_a_right_checksum_is_refused_or_harmless(saved):
     cases = [(*entry, value) for entry in entries(saved.header) for value in WRONG_VALUES]
     outcomes = {}
@@ -135,7 +134,6 @@ def test_a_changed_header_byte_with_a_right_checksum_is_refused_or_harmless(save
     assert_sound(outcomes)
 
 
-@pytest.mark.slow
 def test_a_wrong_number_with_a_right_checksum_is_refused_or_harmless(saved):
     arrays = [(node, trail) for node, key, trail in entries(saved.header) if key == "array"]
     cases = [

@@ -9,6 +9,7 @@ import pytest
 from emulator.machine import kernel_names
 from variants import programs
 
+pytestmark = pytest.mark.slow
 CUPY_OPTIONS = ("--std=c++17", "-ftz=true", "--device-as-default-execution-space")
 
 
@@ -34,7 +35,6 @@ def compile_for(architecture, source):
 
 
 @pytest.mark.parametrize("architecture", ["80", "90"])
-@pytest.mark.slow
 def test_every_cuda_kernel_compiles_and_stays_in_registers(architecture):
     sources = {name: program.source() for name, program in programs().items()}
     with ThreadPoolExecutor(os.cpu_count()) as pool:

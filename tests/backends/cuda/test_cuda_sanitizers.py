@@ -8,6 +8,8 @@ import pytest
 import workload
 from emulator import machine, stand_in, state
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def launches():
@@ -29,7 +31,6 @@ def sabotaged(launches, name, old, new):
     return launch._replace(source=launch.source.replace(old, new))
 
 
-@pytest.mark.slow
 def test_the_workload_launches_every_cuda_kernel_in_several_blocks(launches):
     for path in (files("flatrank._backends.cuda") / "kernels").iterdir():
         text = path.read_text()
@@ -42,7 +43,6 @@ def test_the_workload_launches_every_cuda_kernel_in_several_blocks(launches):
 
 
 @pytest.mark.parametrize("sanitizer", ["thread", "address"])
-@pytest.mark.slow
 def test_cuda_kernels_are_clean_under_the_sanitizer(launches, sanitizer):
     done = machine.sanitize(launches, sanitizer)
     assert (done.returncode, done.stderr, done.stdout) == (0, "", f"{len(launches)} launches\n")
@@ -66,7 +66,6 @@ def test_cuda_kernels_are_clean_under_the_sanitizer(launches, sanitizer):
     ],
     ids=["warp's stage", "weights", "totals", "scan"],
 )
-@pytest.mark.slow
 def test_a_removed_cuda_barrier_is_caught(launches, name, old, new):
     done = machine.sanitize([sabotaged(launches, name, old, new)], "thread")
     assert "ThreadSanitizer: data race" in done.stderr
@@ -90,7 +89,6 @@ def test_a_stray_cuda_write_is_caught(launches, name, old, new):
     assert "WRITE of size" in done.stderr
 
 
-@pytest.mark.slow
 def test_no_two_cuda_blocks_write_one_address(launches):
     several = [launch for launch in launches if launch.blocks > 1]
     assert [fault for launch in several for fault in machine.block_conflicts(launch)] == []

@@ -11,6 +11,7 @@ from scipy.special import expit
 import flatrank as fr
 from support import run_python
 
+pytestmark = pytest.mark.slow
 pd = pytest.importorskip("pandas")
 QUICK = {"rng": 0, "steps": 300}
 
@@ -120,7 +121,6 @@ def test_intervals_hold_for_new_subjects(rng, kind):
     assert 0.85 < np.mean((low < y[200:]) & (y[200:] < high)) < 0.96
 
 
-@pytest.mark.slow
 def test_columns_that_do_not_matter_do_little_harm(rng):
     x = rng.standard_normal((2500, 150))
     signal = x[:, 7] * x[:, 90] + np.abs(x[:, 40])
@@ -149,7 +149,6 @@ def test_the_regressor_takes_text_gaps_weights_and_sparse_input(mixed):
     assert np.array_equal(dense, sparse)
 
 
-@pytest.mark.slow
 def test_a_million_rows_need_under_a_gigabyte():
     output = run_python("""
         import resource, sys, numpy as np, flatrank as fr
@@ -166,7 +165,6 @@ def test_a_million_rows_need_under_a_gigabyte():
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.slow
 def test_a_few_large_amounts_among_zeros_give_no_wild_mean(seed):
     rng = np.random.default_rng(seed)
     x = rng.lognormal(0, 1.5, (3000, 10))

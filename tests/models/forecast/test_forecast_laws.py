@@ -8,13 +8,14 @@ from scipy import signal
 
 import flatrank as fr
 
+pytestmark = pytest.mark.slow
+
 
 def normal(seed, *shape):
     return np.random.default_rng(seed).standard_normal(shape)
 
 
 @pytest.mark.parametrize("poles", [[1, -0.8], [1, -1], [1, -0.6, 0.3, -0.4]], ids=str)
-@pytest.mark.slow
 def test_a_paths_sum_and_steps_have_the_true_spread(poles):
     series = signal.lfilter([1], poles, normal(1, 2000))
     paths = fr.fit_forecaster(series, 12, rng=0).sample(4000, series, rng=0)
@@ -35,7 +36,6 @@ def test_a_short_series_that_reverts_has_paths_that_do():
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.slow
 def test_a_random_walk_gets_no_drift_and_honest_intervals_far_ahead(seed):
     walk = normal(seed, 3000).cumsum()
     last = fr.fit_forecaster(walk, 1000, rng=0).sample(1000, walk, rng=0)[-1] - walk[-1]
@@ -43,7 +43,6 @@ def test_a_random_walk_gets_no_drift_and_honest_intervals_far_ahead(seed):
     assert last.std() == pytest.approx(1000**0.5, rel=0.25)
 
 
-@pytest.mark.slow
 def test_smooth_and_rough_series_are_each_covered():
     smooth = signal.lfilter([1], [1, -1.6, 0.64], normal(0, 30, 200)) / 10
     rough = 50 + 5 * normal(1, 30, 200)
@@ -52,7 +51,6 @@ def test_smooth_and_rough_series_are_each_covered():
         assert forecaster.backtest(list(group), 140, rng=0).coverage == pytest.approx(0.9, abs=0.07)
 
 
-@pytest.mark.slow
 def test_intermittent_demand_keeps_its_zeros_and_its_mean_at_any_horizon():
     rng = np.random.default_rng(0)
     demand = (rng.random(1200) < 0.07) * (1 + rng.poisson(2, 1200))
@@ -62,7 +60,6 @@ def test_intermittent_demand_keeps_its_zeros_and_its_mean_at_any_horizon():
     assert paths.max() < 10 * demand.max()
 
 
-@pytest.mark.slow
 def test_a_weekly_spike_is_forecast():
     series = 10 + normal(0, 1680) + 200 * (np.arange(1680) % 168 == 30)
     medians = np.median(fr.fit_forecaster(series, 48, 168, rng=0).sample(200, series, 0), axis=1)
@@ -89,7 +86,6 @@ def test_a_gap_among_the_last_values_widens_the_forecast_as_it_should(missing):
     assert first.std() == pytest.approx((1500 - last) ** 0.5, rel=0.2)
 
 
-@pytest.mark.slow
 def test_a_week_of_five_minute_steps_is_learned_in_under_a_gigabyte():
     time = np.arange(7 * 2016)
     clean = np.sin(2 * np.pi * time / 288) * np.where(time % 2016 < 1440, 3, 1)
@@ -111,7 +107,6 @@ def scores_with_and_without(series, x):
 
 
 @pytest.mark.parametrize("rest", ["noise", "walk", "trend"])
-@pytest.mark.slow
 def test_an_input_that_wanders_helps_and_leaves_the_intervals_honest(rest):
     x, noise = normal(1, 800).cumsum(), normal(2, 800)
     own = {"noise": 0.3 * noise, "walk": noise.cumsum(), "trend": noise + np.arange(800) / 20}
@@ -121,7 +116,6 @@ def test_an_input_that_wanders_helps_and_leaves_the_intervals_honest(rest):
 
 
 @pytest.mark.parametrize("seasons", [(), 7])
-@pytest.mark.slow
 def test_a_launch_after_a_long_run_of_zeros_goes_on(seasons):
     sales = (np.arange(600) > 500) * np.random.default_rng(0).poisson(20, 600)
     paths = fr.fit_forecaster(sales, 14, seasons, rng=0).sample(2000, sales, rng=1)

@@ -6,6 +6,8 @@ from scipy.spatial.distance import cdist
 import flatrank as fr
 from support import mixture, mixture_cdf, run_python
 
+pytestmark = pytest.mark.slow
+
 
 def draw(law, n, seed=0):
     return law.rvs(n, random_state=np.random.default_rng(seed))
@@ -121,7 +123,6 @@ def test_correlations_and_tails_survive_in_mixed_units():
     ],
     ids=lambda options: "+".join(options),
 )
-@pytest.mark.slow
 def test_overrides_still_learn(options):
     model = fr.fit(mixture(3000), rng=0, **options)
     assert "net" not in options or model.net == options["net"]
@@ -134,7 +135,6 @@ def test_overrides_work_in_two_dimensions():
     np.testing.assert_allclose(np.cov(model.sample(5000, rng=0).T), np.cov(y.T), atol=0.15)
 
 
-@pytest.mark.slow
 def test_ten_million_points_need_under_a_gigabyte():
     output = run_python("""
         import resource, sys, numpy as np, flatrank as fr
