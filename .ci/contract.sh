@@ -4,11 +4,12 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 cache=${FLATRANK_CI_CACHE:-${TMPDIR:-/tmp}/flatrank-ci}
 mkdir -p "$cache"
 
-# What pyproject.toml needs to build and to run, each as name>=version.
+# requirements EXTRA...: what pyproject.toml needs to build and to run, with those extras.
 requirements() {
-    python3 -c 'import tomllib
+    python3 -c 'import sys, tomllib
 project = tomllib.load(open("pyproject.toml", "rb"))
-print(*project["build-system"]["requires"], *project["project"]["dependencies"])'
+extras = sum((project["project"]["optional-dependencies"][name] for name in sys.argv[1:]), [])
+print(*project["build-system"]["requires"], *project["project"]["dependencies"], *extras)' "$@"
 }
 
 # environment NAME "CONDA-FORGE PACKAGES" REQUIREMENT...: with no packages, a venv of python3.
