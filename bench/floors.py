@@ -40,16 +40,16 @@ def prepare(case, loss, dtype, threads):
 def main():
     rate = multiply_adds_per_second()
     print(f"BLAS reaches {2 * rate / 1e9:.0f} GFLOP/s in float32 on one thread")
-    print_header(
-        "case", "floor, ms", "one thread, ms", "two threads' speed-up", "float64", "RankLoss"
-    )
+    print_header("case", "the floor's share", "two threads' speed-up", "float64", "RankLoss")
     for name, case in (CASES | MORE_CASES).items():
+        if case.widths[0] == 1 or case.features or case.rows <= 128:  # the floor does not apply
+            continue
         calls = {key: prepare(case, *kind) for key, kind in VARIANTS.items()}
         times = median_seconds(calls, rounds=15, seconds=0.1)
         plain = times["plain"]
         ratios = (plain / times["two threads"], times["float64"] / plain, times["rank"] / plain)
-        milliseconds = (f"{1e3 * time:.3g}" for time in (multiply_adds(case) / rate, plain))
-        print_row(name, *milliseconds, *(f"{ratio:.2f}" for ratio in ratios))
+        share = multiply_adds(case) / rate / plain
+        print_row(name, f"{share:.0%}", *(f"{ratio:.2f}" for ratio in ratios))
 
 
 if __name__ == "__main__":
