@@ -11,6 +11,7 @@ import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext, redirect_stdout
+from functools import partial
 from math import inf
 from pathlib import Path
 from unittest import mock
@@ -58,6 +59,7 @@ ABLATIONS = {
         "forecast.guesses.SLOPE_SPANS": (),
         "forecast.head._chance_offset": lambda *_: 0.0,
         "forecast.outlook.INPUT_GAIN": 1.0,
+        "forecast.seasons.EDGE_WEIGHT": 1.0,
         "forecast.description.FIXED_LEVEL_T": -inf,
         "forecast.description.LOG_EVIDENCE": inf,
     },
@@ -65,20 +67,20 @@ ABLATIONS = {
 LAWS = {"conditional": "conditional", "joint": "table", "forecasts": "forecast"}  # folders
 
 
-def conditional_scores():
+def conditional_scores(_folder):
     for load in everyday.SUITE.values():
         (x, y), (new, truth) = everyday.split_table(*load())
         yield conditional.crps(fr.fit(y, x, rng=0).quantile(conditional.LEVELS, new), truth)
 
 
-def joint_scores():
+def joint_scores(_folder):
     for load in joint.SUITE.values():
         own, held = joint.halves(frame := load())
         draws = fr.fit(own, rng=0).sample_frame(3 * len(held), rng=1)
         yield joint.auc(*(joint.as_numbers(rows, frame) for rows in (draws, own, held)))
 
 
-def forecast_scores():
+def forecast_scores(folder):
     for load in series.SUITE.values():
         train, origins, seasons = load()
         given, scores = train if len(train) > 1 else train[0], []
@@ -87,7 +89,7 @@ def forecast_scores():
             deciles = np.quantile(forecaster.sample(500, history, 1), forecasting.DECILES, axis=1)
             scores.append(forecasting.scaled_crps(deciles, future, history, seasons[0]))
         yield np.mean(scores)
-    for _, values, horizon, seasons, *_ in forecasting.cases(None):
+    for _, values, horizon, seasons, *_ in forecasting.cases(folder):
         start = int(0.8 * len(values))
         forecaster = fr.fit_forecaster(values[:start], horizon, seasons, rng=0)
         yield forecaster.backtest(values, start, rng=0).crps
@@ -119,26 +121,28 @@ def first_failure(suite):
     return witness.failed
 
 
-def trial(suite, name, usual):
+def trial(folder, suite, name, usual):
     """The sets' scores over the usual ones, and a test that fails."""
     warnings.simplefilter("ignore")
     with mock.patch(f"flatrank._models.{name}", ABLATIONS[suite][name]) if name else nullcontext():
-        ratios = np.array(list(SCORES[suite]())) / usual
+        ratios = np.array(list(SCORES[suite](folder))) / usual
         return ratios, first_failure(suite) if name and ratios.max() < 1.01 else ""
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the names to try")
-    only = parser.parse_args().only
+    parser.add_argument("--data", type=Path, required=True, help="the folder with electricity.csv")
+    arguments = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"  # the trials run side by side, each in a fresh process
     print_header("switched off", "geometric mean", "worst set", "a test that then fails")
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(mp_context=context, max_tasks_per_child=1) as pool:
         for suite, rules in ABLATIONS.items():
-            names = [name for name in rules if any(part in name for part in only)]
-            usual = pool.submit(trial, suite, None, 1).result()[0] if names else None
-            for name, job in [(name, pool.submit(trial, suite, name, usual)) for name in names]:
+            names = [name for name in rules if any(part in name for part in arguments.only)]
+            submit = partial(pool.submit, trial, arguments.data, suite)
+            usual = submit(None, 1).result()[0] if names else None
+            for name, job in [(name, submit(name, usual)) for name in names]:
                 ratios, failed = job.result()
                 mean = np.exp(np.log(ratios).mean())
                 print_row(f"`{name}`", f"{mean:.3f}", f"{ratios.max():.3f}", failed)

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from ..._core import Floats
 
+EDGE_WEIGHT = 0.3  # of values within half a cycle of an end, where the trend is a guess
+
 
 class Pattern(NamedTuple):
     ahead: Floats  # (origins, season): from the first step ahead on
@@ -33,7 +35,9 @@ def deviations(windows: Floats, season: int) -> tuple[Floats, Floats]:
         stop = np.minimum(start + season, length)
         total, count = (_between(own, start, stop) for own in (sums, counts))
         trend = trend + total / count.clip(1) / 2
-    return cycles_of(values - trend, season, 0), cycles_of(present * 1.0, season, 0)
+    inside = (wanted >= first) & (wanted + season < length)
+    weights = present * np.where(inside, 1, EDGE_WEIGHT)
+    return cycles_of(values - trend, season, 0), cycles_of(weights, season, 0)
 
 
 def _between(sums: Floats, start: NDArray[np.intp], stop: NDArray[np.intp]) -> Floats:
