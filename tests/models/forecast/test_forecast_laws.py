@@ -147,3 +147,27 @@ def test_a_history_below_the_floor_that_the_fit_found_is_pointed_out():
     series = 610 - np.arange(600) + normal(0, 600)
     with pytest.warns(UserWarning, match=r"below the lower bound.*bounds=\(None, None\)"):
         fr.fit_forecaster(series, 3, rng=0).sample(5, series - 100)
+
+
+@pytest.mark.parametrize("growth", [0, 0.004, -0.004])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_steady_trend_with_one_dip_goes_on_from_its_last_value(sign, growth):
+    steps = 10 * np.exp(growth * (np.arange(480) - 479)) + 0.2 * normal(0, 480)
+    steps[100] = -1
+    series = sign * (1000 + steps.cumsum())
+    first = fr.fit_forecaster(series, 12, rng=0).forecast(series, rng=1).mean()[0]
+    assert first - series[-1] == pytest.approx(sign * 10, abs=1)
+
+
+def test_a_wild_last_value_on_a_trend_is_put_back_on_it():
+    series = 10 * np.arange(480) + normal(0, 480)
+    wild = np.append(series[:-1], 1e6)
+    first = fr.fit_forecaster(series, 4, rng=0).forecast(wild, rng=1).mean()[0]
+    assert first == pytest.approx(4800, abs=3)
+
+
+def test_a_backtests_score_is_the_crps_even_from_few_draws():
+    series = normal(0, 4000)
+    forecaster = fr.fit_forecaster(series[:1000], 4, rng=0)
+    found = forecaster.backtest(series, 1000, rng=0, size=3).crps
+    assert found == pytest.approx(1 / np.sqrt(np.pi), rel=0.05)

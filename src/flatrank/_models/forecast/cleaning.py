@@ -27,11 +27,15 @@ def clean(
     if len(times) < LEAST_VALUES:
         return series, usual
     values, free = series[times], np.ones(len(times), bool) if flagged is None else ~flagged[times]
-    smooth = median_filter(values, 5, mode="mirror")
-    spikes, spike = _wild(np.abs(values - smooth), usual[0], RECURRING)
-    values[spikes & free] = smooth[spikes & free]
-    slope = np.median(np.diff(values) / np.diff(times))
-    level = values - slope * times
+    trend = times * np.median(np.diff(values) / np.diff(times))
+    level = values - trend
+    smooth = median_filter(level, 5, mode="mirror")
+    spikes, spike = _wild(np.abs(level - smooth), usual[0], RECURRING)
+    # The median is exact on a steady rise, but a step behind at its end, so a spike must dwarf
+    # the steps around it too.
+    steps = median_filter(np.abs(np.diff(level, prepend=level[1])), 2 * BESIDE + 1, mode="mirror")
+    spikes &= free & (np.abs(level - smooth) > WILD * steps)
+    level[spikes], values[spikes] = smooth[spikes], (smooth + trend)[spikes]
     # A spike that stayed has two steps.
     breaks, step = _wild(np.abs(np.diff(level)), usual[1], 2 * RECURRING - 1)
     edges = np.flatnonzero(breaks & free[1:] & free[:-1]) + 1
