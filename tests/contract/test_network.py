@@ -52,6 +52,11 @@ def test_every_remainder_of_the_register_blocks(instructions, dtype, monkeypatch
             check_against_reference(fr.MLP(widths, activation, activation, dtype), 70, "cpu")
 
 
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_every_activation_matches_in_a_network_too_wide_to_fuse(backend, activation):
+    check_against_reference(fr.MLP([3, 150, 20, 2], activation), 33, backend)
+
+
 def test_a_wide_network_matches_the_reference(backend, dtype):
     check_against_reference(fr.MLP([3, 600, 520, 2], "silu", dtype=dtype), 70, backend)
 

@@ -130,3 +130,20 @@ def test_a_polars_date_column_comes_back_as_dates():
     table = pl.DataFrame({"day": days[:98], "y": np.sin(np.arange(98))})
     found = fr.fit_forecaster(table, 2, time_col="day", steps=0).forecast(table).to_frame()
     assert found["day"].to_list() == days[98:]
+
+
+@pytest.mark.parametrize(
+    "index",
+    [pd.Index(np.arange(2020, 1620, -1)), pd.Index(np.argsort(VALUES), name="year")],
+    ids=["falling", "named"],
+)
+def test_whole_numbers_that_may_be_times_out_of_order_are_not_passed_over(index):
+    with pytest.warns(UserWarning, match="sort_index"):
+        fr.fit_forecaster(pd.Series(VALUES, index), 3, **QUICK)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_row_numbers_of_a_reversed_table_are_not_times():
+    series = pd.Series(VALUES[::-1])[::-1]
+    forecaster = fr.fit_forecaster(series, 3, **QUICK)
+    assert np.array_equal(*(forecaster.sample(9, own, rng=0) for own in (series, VALUES)))

@@ -92,3 +92,9 @@ def test_a_long_x_is_matched_by_id_and_date():
 def test_a_frame_that_is_no_panel_is_refused(frame, names, message):
     with pytest.raises(ValueError, match=message):
         fr.fit_forecaster(frame, 3, **names, **QUICK)
+
+
+def test_a_column_of_times_among_the_variables_is_named():
+    frame = pd.DataFrame({"sold": np.arange(50.0), "day": pd.date_range("2024", periods=50)})
+    with pytest.raises(TypeError, match=r"column 'day'.*time_col"):
+        fr.fit_forecaster(frame, 3)

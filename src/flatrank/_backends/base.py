@@ -31,6 +31,7 @@ HostFunction: TypeAlias = Callable[[NDArray[np.float64], float, bool], tuple[flo
 Pullback: TypeAlias = Callable[[Array], Array]
 
 ACTIVATIONS = ("identity", "tanh", "relu", "leaky_relu", "elu", "sigmoid", "softplus", "silu")
+SAVE_SLOPES = ("silu",)  # whose output does not determine their slope
 
 
 class Law(IntEnum):

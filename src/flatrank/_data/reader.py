@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeAlias
 
@@ -91,6 +91,8 @@ def _series_of(table: Any) -> list[Any]:
 
 
 def _as_array(argument: str, table: Any) -> NDArray[Any]:
+    if isinstance(table, Mapping):
+        raise TypeError(f"{argument} must be an array or a data frame; make one of this dict")
     table = table.toarray() if hasattr(table, "toarray") else table
     try:
         array = np.asarray(to_numpy(table) if is_device_array(table) else table)

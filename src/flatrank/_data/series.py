@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 from numbers import Number
 from typing import Any
@@ -13,6 +14,7 @@ from .calendar import Calendar, as_times, place_times
 from .frames import as_pandas
 from .inputs import Inputs
 from .layout import Layout, read_table
+from .reader import Table
 from .schema import Schema
 
 
@@ -46,6 +48,8 @@ def read_series(
         series = as_pandas(series)
     filled, missing = _fill_missing(series)
     if layout is None:
+        if hasattr(series, "columns"):
+            _refuse_keys(Table(argument, series))
         values, layout = read_table(argument, filled, MAX_TARGETS)
     else:
         values = layout.read(argument, filled)
@@ -61,10 +65,28 @@ def read_series(
     return Series(spread, layout, positions, index, calendar)
 
 
+def _refuse_keys(table: Table) -> None:
+    """Columns of times or text, which were probably meant as the index or the ids."""
+    for index in range(table.width):
+        if not isinstance(table.field(index), np.ndarray):
+            raise TypeError(
+                f"{table.label(index)} must hold real numbers, not text or times; "
+                "name it as time_col or id_col, or choose the columns with target_col"
+            )
+
+
 def _times_of(argument: str, index: Any) -> Any:
     """Whole numbers are times if they rise. Otherwise they are the labels of shuffled rows."""
     if index.dtype.kind in "iu":
-        return index if index.is_monotonic_increasing and index.is_unique else None
+        if index.is_monotonic_increasing:
+            return index if index.is_unique else None
+        if index.name is not None or (index.is_monotonic_decreasing and index[-1] > 0):
+            warnings.warn(  # unlike row numbers, these may be years
+                f"{argument} is read in the order of its rows, although its index does not rise. "
+                "If that holds times, call sort_index(), and if not, reset_index(drop=True)",
+                stacklevel=2,
+            )
+        return None
     times = as_times(argument, index)
     if times is not None and not times.is_unique:
         raise ValueError(

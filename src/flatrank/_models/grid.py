@@ -35,8 +35,8 @@ class GridLaws:
 
     def logpdf(self, y: Floats, *, atoms: bool = True) -> Floats:
         raise ValueError(
-            "this model is known only by its draws, so it has no density; that needs a model from "
-            "fit, and for several columns or with x, fit's own net, loss and noise"
+            "this model is known only by its draws, so it has no density; for one, call fit, "
+            "and leave out net, loss, noise and draws if there is an x or several columns"
         )
 
     def support(self) -> tuple[Floats, Floats]:

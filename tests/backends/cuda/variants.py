@@ -8,6 +8,7 @@ from flatrank._backends.cuda.launch import Program
 
 SHARED_BYTES = 227 * 1024  # an H100's, which admits the most networks
 EVERY_ACTIVATION = ACTIVATIONS[1:]
+HIDDEN = [5] * len(EVERY_ACTIVATION)
 NETWORKS = {
     "1-10-1 tanh": ([1, 10, 1], "tanh"),
     "1-7-13-7-1 elu": ([1, 7, 13, 7, 1], "elu"),
@@ -15,8 +16,8 @@ NETWORKS = {
     "2-32-32-32-2 tanh": ([2, 32, 32, 32, 2], "tanh"),
     "8-64-64-64-1 relu": ([8, 64, 64, 64, 1], "relu"),
     "20-64-64-1 tanh": ([20, 64, 64, 1], "tanh"),
-    "narrow, every activation": ([1] * 9, EVERY_ACTIVATION),
-    "broad, every activation": ([3, *[5] * 7, 3], EVERY_ACTIVATION),
+    "narrow, every activation": ([1] * (len(EVERY_ACTIVATION) + 2), EVERY_ACTIVATION),
+    "broad, every activation": ([3, *HIDDEN, 3], EVERY_ACTIVATION),
 }
 FUSED_IN_FLOAT64 = ("1-10-1 tanh", "1-7-13-7-1 elu", "narrow, every activation")
 
@@ -43,7 +44,7 @@ def programs():
         names = FUSED_IN_FLOAT64 if itemsize == 8 else NETWORKS
         fusions = {name: fusion_of(*NETWORKS[name], dtype) for name in names}
         own = {name: f.program for name, f in (fusions | widest_networks(dtype)).items()}
-        for widths, activation in (([1, 32, 32, 1], "tanh"), ([1, *[5] * 7, 3], EVERY_ACTIVATION)):
+        for widths, activation in (([1, 32, 32, 1], "tanh"), ([1, *HIDDEN, 3], EVERY_ACTIVATION)):
             net = MLP(widths, activation, dtype=dtype)._architecture
             own[f"table of {widths}"] = table.program_for(net)
         own["totals"] = totals.PROGRAMS[itemsize]

@@ -197,3 +197,26 @@ def test_one_row_that_fills_half_of_the_table_is_learned_and_not_held_out_whole(
     zeros = fr.fit(y, x, rng=0).sample(200, x, rng=1) == 0
     assert zeros[:700].mean() > 0.9
     assert zeros[700:].mean() < 0.05
+
+
+def test_a_skewed_targets_density_and_crps_are_near_the_truths(rng):
+    x = rng.uniform(0, 2, 5000)
+    y = 50 * np.exp(x + 0.5 * rng.standard_normal(5000))
+    model, truth = fr.fit(y[:4000], x[:4000], rng=0), stats.lognorm(0.5, 0, 50 * np.exp(x[4000:]))
+    found = model.logpdf(y[4000:], x[4000:], paired=True).mean()
+    assert found == pytest.approx(truth.logpdf(y[4000:]).mean(), abs=0.03)
+    one, other = truth.rvs((2, 200, 1000), rng)
+    expected = np.abs(one - y[4000:]).mean() - np.abs(one - other).mean() / 2
+    assert model.crps(y[4000:], x[4000:]).mean() == pytest.approx(expected, rel=0.03)
+
+
+def test_weights_decide_between_two_trends(rng):
+    x, rises = rng.uniform(-1, 1, 3000), rng.random(3000) < 0.5
+    y = np.where(rises, x, -x) + 0.1 * rng.standard_normal(3000)
+    model = fr.fit(y, x, weights=np.where(rises, 9.5, 0.5), rng=0)
+    np.testing.assert_allclose(model.mean([-0.8, 0.8]), [-0.72, 0.72], atol=0.08)
+
+
+def test_a_dict_is_named_as_the_cause(rng):
+    with pytest.raises(TypeError, match="dict"):
+        fr.fit(rng.random(50), {"a": rng.random(50)})

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..base import ACTIVATIONS, Architecture
+from ..base import ACTIVATIONS, SAVE_SLOPES, Architecture
 from .launch import THREADS, Program
 
 # Budgets in 32-bit registers, of a thread's 255. The rest are for addresses and arithmetic.
@@ -92,6 +92,6 @@ def _tile_needs(net: Architecture, strips: int, team: int, warps: int) -> tuple[
             stage = max(stage, 8 * (octets[below] | 1) + 8 * (octets[above] | 1))
         biases += 16 * -(-held[above] // 4)
         tile = 2 * strips * held[above]
-        kept += tile * (2 if activation == "silu" else 1)
+        kept += tile * (2 if activation in SAVE_SLOPES else 1)
         peak = max(peak, kept + max(fresh, tile, 2 * strips * held[below]))
     return sums + peak, biases + tables, biases + 2 * tables + 16 * strips * warps * stage

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from ..._core import Array
-from ..base import ACTIVATIONS, Architecture
+from ..base import ACTIVATIONS, SAVE_SLOPES, Architecture
 from .fusion import Fusion, choose_fusion
 from .launch import THREADS, Device, Program
 from .totals import add_partials
@@ -100,7 +100,7 @@ class _Layers:
         for layer, name in zip(self._layers, self._net.activations, strict=True):
             below, values, slopes = values, self._product(layer[:-1].T, values), None
             if record is not None:
-                slopes = self._device.cupy.empty_like(values) if name == "silu" else None
+                slopes = self._device.cupy.empty_like(values) if name in SAVE_SLOPES else None
                 record.append((below, values if slopes is None else slopes))
             units, rows = values.shape
             blocks = kernel.blocks(rows, groups=units)
