@@ -70,8 +70,8 @@ class RankRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: Any = None
     ) -> Self:
-        # scikit-learn's errors come first. It would pass masked entries, text and dates in y.
         """X is (n, columns), y is (n,) or (n, d), and the other two are (n,)."""
+        # scikit-learn's errors come first. It would pass masked entries, text and dates in y.
         numbers = np.zeros((len(X), 1)) if _has_own_types(X) else X  # type: ignore[arg-type]
         options = {"ensure_min_samples": 2, "estimator": self, **_NUMERIC}
         check_X_y(numbers, y, multi_output=True, y_numeric=True, **options)

@@ -5,6 +5,7 @@ import flatrank as fr
 from reference import relative_error
 from support import random_theta, run_python
 
+pytestmark = pytest.mark.slow
 RNG = np.random.default_rng(0)
 Y, PAIRS = RNG.standard_normal(9), RNG.standard_normal((9, 2))
 LOSSES = {
@@ -224,7 +225,6 @@ def test_jax_differentiates_arrays_that_are_sharded_over_two_devices():
 import jax, numpy as np, flatrank as fr
 from flatrank.jax import wrap
 
-pytestmark = pytest.mark.slow
 rng, net = np.random.default_rng(0), fr.MLP([2, 3, 4])
 inputs, y, theta = rng.standard_normal((8, 2)), rng.standard_normal(8), net.init(0)
 slopes = jax.grad(lambda t, x: wrap(fr.RankLoss(0.3))(wrap(net)(t, x) + x[:, :1], y), (0, 1))

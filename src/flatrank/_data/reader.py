@@ -91,9 +91,9 @@ def _series_of(table: Any) -> list[Any]:
 
 
 def _as_array(argument: str, table: Any) -> NDArray[Any]:
+    table = table.toarray() if hasattr(table, "toarray") else table
     if isinstance(table, Mapping):
         raise TypeError(f"{argument} must be an array or a data frame; make one of this dict")
-    table = table.toarray() if hasattr(table, "toarray") else table
     try:
         array = np.asarray(to_numpy(table) if is_device_array(table) else table)
     except ValueError as error:
