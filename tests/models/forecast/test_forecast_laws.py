@@ -166,6 +166,16 @@ def test_a_wild_last_value_on_a_trend_is_put_back_on_it():
     assert first == pytest.approx(4800, abs=3)
 
 
+@pytest.mark.parametrize("since", [0, 1])
+def test_a_drop_that_recurs_is_believed_when_it_has_just_happened(since):
+    # A tank that fills by 1 a step, and is emptied after 8 to 15 steps.
+    lengths = np.random.default_rng(0).integers(8, 16, 100)
+    series = np.concatenate([*map(np.arange, lengths), np.arange(since + 1)])
+    series = series + 0.05 * normal(0, len(series))
+    first = fr.fit_forecaster(series[:-20], 2, (), rng=0).forecast(series, rng=1).mean()[0]
+    assert first == pytest.approx(since + 1, abs=1)
+
+
 def test_a_backtests_score_is_the_crps_even_from_few_draws():
     series = normal(0, 4000)
     forecaster = fr.fit_forecaster(series[:1000], 4, rng=0)

@@ -31,10 +31,9 @@ def clean(
     level = values - trend
     smooth = median_filter(level, 5, mode="mirror")
     spikes, spike = _wild(np.abs(level - smooth), usual[0], RECURRING)
-    # The median is exact on a steady rise, but a step behind at its end, so a spike must dwarf
-    # the steps around it too.
-    steps = median_filter(np.abs(np.diff(level, prepend=level[1])), 2 * BESIDE + 1, mode="mirror")
-    spikes &= free & (np.abs(level - smooth) > WILD * steps)
+    # At the series' end an ordinary step looks like a spike, so a spike must dwarf the steps too.
+    _, step = _wild(np.abs(np.diff(np.where(spikes, smooth, level))), usual[1], RECURRING)
+    spikes &= free & (np.abs(level - smooth) > WILD * step)
     level[spikes], values[spikes] = smooth[spikes], (smooth + trend)[spikes]
     # A spike that stayed has two steps.
     breaks, step = _wild(np.abs(np.diff(level)), usual[1], 2 * RECURRING - 1)
