@@ -11,17 +11,10 @@ from scipy import stats
 
 import flatrank as fr
 from common import crps_and_coverage, print_header, print_row, read_csv, split, timed
+from regression_peers import PEERS
 
-# The lowest CRPS on the same splits among a linear-Gaussian model, engression (default and tuned),
-# NGBoost, and gradient-boosted trees for 19 quantiles.
-BEST_PEER = {
-    "mcycle": 12.5,
-    "yacht": 0.249,
-    "energy": 0.228,
-    "concrete": 2.20,
-    "wine": 0.314,
-    "power": 1.78,
-}
+SETS = ("mcycle", "yacht", "energy", "concrete", "wine", "power")
+DRAWS = 200
 LOSSES = {
     "the default model": {},
     "a generator on the energy score": {"loss": fr.EnergyScore()},
@@ -39,20 +32,24 @@ def two_branches(x, rng):
 
 def trial(train, test, **options):
     model, seconds = timed(fr.fit, train[:, -1], train[:, :-1], rng=0, **options)
-    return *crps_and_coverage(model.sample(200, test[:, :-1], rng=0), test[:, -1]), seconds
+    return *crps_and_coverage(model.sample(DRAWS, test[:, :-1], rng=0), test[:, -1]), seconds
+
+
+def peer_crps(peer, train, test):
+    return crps_and_coverage(peer(train[:, :-1], train[:, -1], test[:, :-1], DRAWS), test[:, -1])[0]
 
 
 def report_tables(folder):
-    print_header("set", "CRPS", "the best peer's", "ratio", "coverage", "fit, s")
+    print_header("set", "flatrank", *PEERS, "over the best", "coverage", "fit, s")
     ratios = []
-    for name, best in BEST_PEER.items():
-        table = read_csv(folder, name)
-        crps, coverage, seconds = np.mean([trial(*split(table, seed)) for seed in range(3)], axis=0)
-        ratios.append(crps / best)
-        print_row(
-            name, f"{crps:.3g}", best, f"{ratios[-1]:.2f}", f"{coverage:.1%}", f"{seconds:.1f}"
-        )
-    print_row("geometric mean", "", "", f"{stats.gmean(ratios):.2f}", "", "")
+    for name in SETS:
+        splits = [split(read_csv(folder, name), seed) for seed in range(3)]
+        crps, coverage, seconds = np.mean([trial(*pair) for pair in splits], axis=0)
+        theirs = [np.mean([peer_crps(peer, *pair) for pair in splits]) for peer in PEERS.values()]
+        ratios.append(crps / min(theirs))
+        scores = (f"{score:.3g}" for score in (crps, *theirs))
+        print_row(name, *scores, f"{ratios[-1]:.2f}", f"{coverage:.1%}", f"{seconds:.1f}")
+    print(f"geometric mean: {stats.gmean(ratios):.2f}")
 
 
 def report_losses(folder):
@@ -61,7 +58,7 @@ def report_losses(folder):
     for law in (changing_spread, two_branches):
         x = rng.uniform(-2, 2, 5000)
         train, test = np.split(np.column_stack([x, law(x, rng)]), [2000])
-        truth = crps_and_coverage(law(np.repeat(test[:, :1], 200, axis=1), rng), test[:, 1])
+        truth = crps_and_coverage(law(np.repeat(test[:, :1], DRAWS, axis=1), rng), test[:, 1])
         scores = [trial(train, test, **options) for options in LOSSES.values()]
         print_row(law.__name__, *(f"{score[0]:.3f} / {score[1]:.0%}" for score in (*scores, truth)))
     splits = [split(read_csv(folder, "concrete"), seed) for seed in range(3)]
@@ -78,7 +75,7 @@ def report_scaling(_folder):
         x = rng.uniform(-2, 2, (n + 5000, 8))
         table = np.column_stack([x, changing_spread(x[:, 0], rng) + x[:, 1] * x[:, 2]])
         crps, _, seconds = trial(table[:n], table[n:])
-        exact = changing_spread(np.repeat(x[n:, :1], 200, axis=1), rng) + x[n:, 1:2] * x[n:, 2:3]
+        exact = changing_spread(np.repeat(x[n:, :1], DRAWS, axis=1), rng) + x[n:, 1:2] * x[n:, 2:3]
         print_row(
             f"{n:,}", f"{seconds:.1f}", f"{crps / crps_and_coverage(exact, table[n:, -1])[0]:.2f}"
         )
