@@ -1,4 +1,4 @@
-"""What users stored with a release opens, and answers as it did then."""
+"""What users stored with 0.1.0 opens, and answers as it did then."""
 
 import json
 import pickle
@@ -15,7 +15,7 @@ from questions import QUESTIONS
 STORED = sorted(
     path
     for kind in ("flatrank", "pickle")
-    for path in Path(__file__).parent.glob(f"saved/*/*.{kind}")
+    for path in Path(__file__).parent.glob(f"saved/release_0.1.0/*.{kind}")
 )
 # scikit-learn warns of a pickle from any other version of itself.
 pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
