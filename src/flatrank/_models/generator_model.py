@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,16 +37,22 @@ from .._engine import (
     net_record,
     read_net,
     read_theta,
-    spread_noise,
 )
 from .._storage import register_kind
-from .grid import GridModel
-from .model import CHUNK_VALUES, read_given_x, read_no_x, refuse_overflow
+from .cubature.cells import cell_points
+from .cubature.importance import importance_points, sobol_scores
+from .cubature.law import REACH, WeightedLaws
+from .law import RowLaws
+from .model import CHUNK_VALUES, ChunkedModel, read_given_x, read_no_x, refuse_overflow
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
 
-POOL_POINTS = 2**16  # without x there is one grid, so it can be fine
+CELLS, POINTS = 2**11, 2**13  # for each row of x: with one column of noise, and with several
+FINER = 32  # times as many without x, since then there is one law, which is kept
+MOST_SCORES = 2**22  # in the points of one law, unless that leaves fewer than POINTS
+ROUNDS = 4  # of splitting cells
+REACHES = (REACH, 5.3, 4.3, 3.3)  # in normal scores
 
 
 def to_model(objective: Objective, theta: ArrayLike | OptimizeResult) -> GeneratorModel:
@@ -84,11 +91,11 @@ def to_model(objective: Objective, theta: ArrayLike | OptimizeResult) -> Generat
     )
 
 
-class GeneratorModel(GridModel):
+class GeneratorModel(ChunkedModel):
     """y = generator(theta, [x, noise]). `to_model` makes one.
 
-    `mean`, `quantile`, `interval` and `cdf` are those of each column of y on its own. They come
-    from evenly spread noise, 65,536 draws or 1,000 for each row of x, so they repeat exactly.
+    The summaries are those of each column of y on its own. They come from weighted points of the
+    noise, which reach far into the tails and are the same at every call.
     """
 
     def __init__(
@@ -105,7 +112,10 @@ class GeneratorModel(GridModel):
         self._noise, self._history, self._on_device = noise, history, on_device
         self._generator = as_generator(net, on_device)
         self._row_values = self._generator.n_inputs
-        self._points = self._mean_points = POOL_POINTS if inputs is None else self._points
+        self._columns = self._generator.n_inputs - (inputs.width if inputs else 0)  # of noise
+        points = CELLS if self._columns == 1 else POINTS
+        room = 2 ** int(math.log2(MOST_SCORES / (self._columns + layout.dimensions)))
+        self._points = points if inputs else max(points, min(FINER * points, room))
 
     @property
     def net(self) -> Any:
@@ -141,22 +151,39 @@ class GeneratorModel(GridModel):
             backend, x, size, lambda out, at: draw_noise(backend, out, self._noise, key, at)
         )
 
-    def _grid(self, x: Floats, points: int) -> Floats:
-        return self._spread(x) if len(x) else self._only_grid
+    @property
+    def _law_values(self) -> int:
+        return self._points * (self._columns + 2)
+
+    def _laws(self, x: Floats, *, for_mean: bool = False) -> Sequence[RowLaws]:
+        return self._weighted_laws(x, 0 if for_mean else ROUNDS) if len(x) else self._only_laws
 
     @cached_property
-    def _only_grid(self) -> Floats:
-        return self._spread(read_no_x(None))
+    def _only_laws(self) -> list[WeightedLaws]:
+        return self._weighted_laws(read_no_x(None), ROUNDS)
+
+    @cached_property
+    def _base_scores(self) -> Floats:
+        return sobol_scores(self._columns, self._points)
+
+    def _weighted_laws(self, x: Floats, rounds: int) -> list[WeightedLaws]:
+        run = partial(self._outputs_at, x)
+        if self._columns == 1:
+            values, masses = cell_points(run, self._points, rounds)
+        else:
+            values, masses = importance_points(run, self._base_scores)
+        return [WeightedLaws.of(own, masses) for own in values]
 
     @refuse_overflow
-    def _spread(self, x: Floats) -> Floats:
-        pool = np.empty((self._generator.n_inputs - len(x), self._points), self._generator.dtype)
-        spread_noise(CPU, pool, self._noise)
-
-        def fill(out: Array, first: int) -> None:
-            out[:] = pool[:, np.arange(first, first + out.shape[1]) % self._points]
-
-        return np.sort(self._run(CPU, x, self._points, fill))
+    def _outputs_at(self, x: Floats, scores: Floats) -> Floats:
+        """A `Run`. A simulator may fail on noise too rare to be drawn, which is then brought in."""
+        for reach in REACHES:
+            noise = _noise_at(self._noise, scores.clip(-reach, reach))
+            shape = (len(noise), x.shape[1], noise.shape[2])
+            fill = partial(_copy_from, np.broadcast_to(noise, shape).reshape(len(noise), -1))
+            if np.isfinite(outputs := self._run(CPU, x, shape[2], fill)).all():
+                break
+        return outputs
 
     def _run(
         self, backend: Backend, x: Floats, size: int, fill: Callable[[Array, int], None]
@@ -201,6 +228,20 @@ class GeneratorModel(GridModel):
         theta = checked_array(record["theta"], generator.n_params, dtype=generator.dtype)
         history = np.asarray(record["history"], np.float64).ravel()
         return cls(layout, inputs, net, theta, noise, history, on_device)
+
+
+def _noise_at(distribution: Any, scores: Floats) -> Floats:
+    """Its quantiles at normal scores. A ppf may be slow, and rows share most of them."""
+    from scipy.special import ndtr
+
+    if distribution is None:
+        return scores
+    distinct, places = np.unique(scores, return_inverse=True)
+    return np.asarray(distribution.ppf(ndtr(distinct)), np.float64)[places].reshape(scores.shape)
+
+
+def _copy_from(noise: Floats, out: Array, first: int) -> None:
+    out[:] = noise[:, first : first + out.shape[1]]
 
 
 register_kind("generator", GeneratorModel._from_record)

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from .._core import Floats
-from .law import RowLaws
+from .law import NO_DENSITY, RowLaws, search_rows
 from .model import ChunkedModel
 
 MEAN_POINTS = 200
@@ -30,14 +30,13 @@ class GridLaws:
         return self.between(self.grid[:, below], self.grid[:, below + 1], position - below)
 
     def cdf(self, y: Floats) -> Floats:
-        pairs = zip(self.grid, np.broadcast_to(y, (len(self.grid), y.shape[1])), strict=True)
-        return np.array([np.searchsorted(*pair, "right") for pair in pairs]) / self.grid.shape[1]
+        return search_rows(self.grid, y, "right") / self.grid.shape[1]
+
+    def sf(self, y: Floats) -> Floats:
+        return (self.grid.shape[1] - search_rows(self.grid, y, "right")) / self.grid.shape[1]
 
     def logpdf(self, y: Floats, *, atoms: bool = True) -> Floats:
-        raise ValueError(
-            "this model is known only by its draws, so it has no density; for one, call fit, "
-            "and leave out net, loss, noise and draws if there is an x or several columns"
-        )
+        raise ValueError(NO_DENSITY)
 
     def support(self) -> tuple[Floats, Floats]:
         return self.grid, np.full((1, self.grid.shape[1]), 1 / self.grid.shape[1])

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import math
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._core import Floats
 
 NUDGE = 1e-9  # off a level's logit, so that rounding cannot carry a quantile past a jump
+NO_DENSITY = (
+    "this model is known only by its draws, so it has no density; for one, call fit, "
+    "and leave out net, loss, noise and draws if there is an x or several columns"
+)
 
 
 class RowLaws(Protocol):
@@ -18,6 +23,9 @@ class RowLaws(Protocol):
     def quantile(self, logits: Floats) -> Floats: ...
 
     def cdf(self, y: Floats) -> Floats: ...
+
+    def sf(self, y: Floats) -> Floats:
+        """1 - cdf, with all its digits where it is small."""
 
     def logpdf(self, y: Floats, *, atoms: bool = True) -> Floats:
         """Of a whole number's probability, with `atoms` of a point mass's, else of the density."""
@@ -37,12 +45,25 @@ def log_mass(lower: Floats, upper: Floats) -> Floats:
         return np.where(lower < upper, both + np.log(-np.expm1(lower - upper)), -math.inf)
 
 
+def search_rows(rows: Floats, points: Floats, side: Literal["left", "right"]) -> NDArray[np.intp]:
+    """`searchsorted` in each sorted row, of its own points or of one row of them."""
+    pairs = zip(rows, np.broadcast_to(points, (len(rows), points.shape[1])), strict=True)
+    return np.array([row.searchsorted(own, side) for row, own in pairs])
+
+
 def quadrature(points: int) -> tuple[Floats, Floats]:
     """Logits that are evenly spaced in normal scores, and the probabilities of their cells."""
     edges = np.linspace(-6, 6, 2 * points + 1)
     above = np.array([math.erfc(z / math.sqrt(2)) / 2 for z in edges])
     masses = -np.diff(above[::2])
     return np.log(above[::-1] / above)[1::2], masses / masses.sum()
+
+
+def deviation_of(values: Floats, masses: Floats) -> Floats:
+    """The standard deviations (rows, 1), from a law's `support`."""
+    shifted = values - values[:, values.shape[1] // 2, None]  # so that a constant gives exactly 0
+    misses = shifted - (shifted * masses).sum(axis=1, keepdims=True)
+    return np.hypot.reduce(np.sqrt(masses) * misses, axis=1, keepdims=True)  # squares may overflow
 
 
 def crps_of(values: Floats, masses: Floats, y: Floats) -> Floats:

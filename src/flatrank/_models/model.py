@@ -33,7 +33,7 @@ from .._core import (
 from .._data import Inputs, Layout, Schema
 from .._storage import pickled_record, save_record
 from .diagnostics import RankCheck, Views, default_draws, judge_flatness, rank_counts
-from .law import RowLaws, crps_of
+from .law import RowLaws, crps_of, deviation_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -113,6 +113,15 @@ class Model(ABC):
         draws = self._draw(kernels, self._read_x(x), size, random_generator(rng))
         return self._layout.frame(draws.reshape(len(draws), -1))
 
+    def rvs(
+        self, size: int | tuple[int, ...] | None = None, random_state: Any = None, x: Any = None
+    ) -> Any:
+        """`sample`, as SciPy spells it: `size` may be a shape, or None for one draw."""
+        sizes = () if size is None else size if isinstance(size, tuple | list) else (size,)
+        shape = [whole_number("size", length, least=0) for length in sizes]
+        draws, axis = self.sample(math.prod(shape), x, random_state), int(x is not None)
+        return draws.reshape((*draws.shape[:axis], *shape, *draws.shape[axis + 1 :]))[()]
+
     def quantile(self, q: ArrayLike, x: Any = None) -> Array:
         """The least value whose cdf reaches q: (len(x), *q.shape). They never cross.
 
@@ -125,6 +134,16 @@ class Model(ABC):
         logits = logit(levels).reshape(1, -1)
         return self._summarise(given, lambda law, *_: law.quantile(logits), levels.shape, x, q)
 
+    def ppf(self, q: ArrayLike, x: Any = None) -> Array:
+        """`quantile`, as SciPy spells it. For one column and no x it is always shaped like q."""
+        found = self.quantile(q, x)
+        is_plain = x is None and self._layout.dimensions == 1
+        return found.reshape(np.shape(q))[()] if is_plain else found
+
+    def median(self, x: Any = None) -> Array:
+        """The quantile at one half: (len(x),)."""
+        return self.quantile(0.5, x)
+
     def cdf(self, v: ArrayLike, x: Any = None, *, paired: bool = False) -> Array:
         """The probability of a draw at or below v: (len(x), *v.shape).
 
@@ -132,6 +151,13 @@ class Model(ABC):
         entry for each row of x, and the result is shaped like v.
         """
         return self._at_values("cdf", lambda law, y: law.cdf(y), v, x, paired)
+
+    def sf(self, v: ArrayLike, x: Any = None, *, paired: bool = False) -> Array:
+        """The probability of a draw above v, shaped as `cdf` is.
+
+        Unlike 1 - cdf, it keeps its digits far out in the right tail.
+        """
+        return self._at_values("sf", lambda law, y: law.sf(y), v, x, paired)
 
     def logpdf(self, v: ArrayLike, x: Any = None, paired: bool = False) -> Array:
         """The log-likelihood: the log of `pdf`, but at a point mass that of its probability."""
@@ -151,6 +177,14 @@ class Model(ABC):
             return (values * masses).sum(axis=1, keepdims=True)
 
         return self._summarise(self._read_x(x), mean, (), x, for_mean=True)
+
+    def std(self, x: Any = None) -> Array:
+        """The standard deviation: (len(x),)."""
+        return self._summarise(self._read_x(x), lambda law, *_: deviation_of(*law.support()), (), x)
+
+    def var(self, x: Any = None) -> Array:
+        """The variance: (len(x),)."""
+        return self.std(x) ** 2
 
     def crps(self, y: ArrayLike, x: Any = None) -> Array:
         """The continuous ranked probability score of each observation, shaped like y.
@@ -226,6 +260,13 @@ class Model(ABC):
             raise TypeError(
                 "this model's columns hold labels, times or gaps, and this needs plain numbers; "
                 "use sample_frame, or logpdf"
+            )
+
+    def _need_one_column(self, method: str) -> None:
+        if self._layout.dimensions > 1:
+            raise ValueError(
+                f"{method} needs a model of one column, and this has {self._layout.dimensions}; "
+                "work from sample instead"
             )
 
     def _at_values(self, name: str, method: AtValues, v: ArrayLike, x: Any, paired: bool) -> Array:
@@ -318,28 +359,6 @@ class ChunkedModel(Model):
         self, backend: Backend, x: Floats, size: int, rng: np.random.Generator
     ) -> Floats:
         """As `_draw`, for work that fits in memory."""
-
-
-class SciPyNames(Model):
-    """For models that may have no x."""
-
-    def ppf(self, q: ArrayLike) -> Array:
-        """`quantile`, as SciPy spells it."""
-        return self.quantile(q)
-
-    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Any:
-        """`sample`, as SciPy spells it: `size` may be a shape, or None for one draw."""
-        sizes = () if size is None else size if isinstance(size, tuple | list) else (size,)
-        shape = [whole_number("size", length, least=0) for length in sizes]
-        draws = self.sample(math.prod(shape), rng=random_state)
-        return draws.reshape((*shape, *draws.shape[1:]))[()]
-
-    def _need_one_column(self, method: str) -> None:
-        if self._layout.dimensions > 1:
-            raise ValueError(
-                f"{method} needs a model of one column, and this has {self._layout.dimensions}; "
-                "work from sample instead"
-            )
 
 
 def read_observed(model: Model, y: ArrayLike) -> Floats:

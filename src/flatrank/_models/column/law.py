@@ -83,6 +83,15 @@ class MixedLaw:
         total = np.minimum(self._passed[passed] + self.shares[-1] * rest, 1)
         return np.where((passed == len(self.atoms)) & (rest == 1), 1.0, total)
 
+    def sf(self, y: Floats) -> Floats:
+        from scipy.special import expit
+
+        passed = np.searchsorted(self.atoms, y, "right")
+        left = np.append(self.shares[:-1][::-1].cumsum()[::-1], 0)[passed]
+        rest = expit(-self.curve.inverse(self.column.threshold(y[0]))) if self.shares[-1] else 1.0
+        total = np.minimum(left + self.shares[-1] * rest, 1)
+        return np.where((passed == 0) & (rest == 1), 1.0, total)
+
     def logpdf(self, y: Floats, *, atoms: bool = True) -> Floats:
         lower, upper = map(self.curve.inverse, interval_of(self.column, y[0]))
         with np.errstate(divide="ignore", invalid="ignore"):

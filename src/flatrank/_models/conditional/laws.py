@@ -36,7 +36,12 @@ class Laws:
     def cdf(self, y: Floats) -> Floats:
         from scipy.special import expit
 
-        return expit(self.logits_at(self.axis.threshold(y.ravel()).reshape(y.shape))[0])
+        return expit(self._cdf_logits(y))
+
+    def sf(self, y: Floats) -> Floats:
+        from scipy.special import expit
+
+        return expit(-self._cdf_logits(y))
 
     def logpdf(self, y: Floats, *, atoms: bool = True) -> Floats:
         lower, upper = (end.reshape(y.shape) for end in interval_of(self.axis, y.ravel()))
@@ -81,6 +86,9 @@ class Laws:
         with np.errstate(over="ignore"):
             logits = self.ranks.inverse(LOGITS[below] + (values - low) * slopes)
         return logits, slopes / (self.ranks.slope(logits) * self.edges.slope(values))
+
+    def _cdf_logits(self, y: Floats) -> Floats:
+        return self.logits_at(self.axis.threshold(y.ravel()).reshape(y.shape))[0]
 
     def _segments(self, below: Any) -> tuple[Floats, Floats]:
         if len(below) == 1:

@@ -17,7 +17,7 @@ from ..._engine import MLP, lattice_steps
 from ..._storage import register_kind
 from ..grid import GridModel
 from ..law import RowLaws
-from ..model import DAMAGED, Model, SciPyNames, read_given_x, read_no_x, read_values
+from ..model import DAMAGED, AtValues, Model, read_given_x, read_no_x, read_values
 from .margin import VIEWS, Margin, inputs_from
 from .relations import Relations
 from .step import Given, Step
@@ -26,7 +26,7 @@ CHUNK_ROWS = 8192  # that go down the chain together
 CHUNK_VALUES = 2**22
 
 
-class TableModel(SciPyNames, GridModel):
+class TableModel(GridModel):
     """`logpdf` and `pdf` are of whole rows.
 
     The other summaries are of each column on its own, and come from evenly spread draws, which
@@ -96,9 +96,9 @@ class TableModel(SciPyNames, GridModel):
         self._need_one_column("quantile")
         return super().quantile(q, x)
 
-    def cdf(self, v: ArrayLike, x: Any = None, *, paired: bool = False) -> Array:
-        self._need_one_column("cdf")
-        return super().cdf(v, x, paired=paired)
+    def _at_values(self, name: str, method: AtValues, v: ArrayLike, x: Any, paired: bool) -> Array:
+        self._need_one_column(name)
+        return super()._at_values(name, method, v, x, paired)
 
     @property
     def _chunk_rows(self) -> int:

@@ -62,6 +62,9 @@ class Marginal:
         body = np.interp(t, self._points, self._levels)
         return np.where(t < self._points[0], lower, np.where(t > self._points[-1], 1 - upper, body))
 
+    def sf(self, t: Floats) -> Floats:
+        return np.where(t > self._points[-1], self._tail_masses(t)[1], 1 - self.cdf(t))
+
     def pdf(self, t: Floats) -> Floats:
         lower, upper = self._tail_masses(t)
         cell = np.searchsorted(self._points, t, "right")
@@ -107,6 +110,9 @@ class MarginalLaw(NamedTuple):
 
     def cdf(self, y: Floats) -> Floats:
         return self.marginal.cdf(self.column.threshold(y[0]))[None]
+
+    def sf(self, y: Floats) -> Floats:
+        return self.marginal.sf(self.column.threshold(y[0]))[None]
 
     def logpdf(self, y: Floats, *, atoms: bool = True) -> Floats:
         lower, upper = interval_of(self.column, y[0])

@@ -31,7 +31,6 @@ from ..model import (
     CHUNK_VALUES,
     AtValues,
     Model,
-    SciPyNames,
     read_levels,
     read_no_x,
     read_values,
@@ -44,9 +43,9 @@ GRID_POINTS = 2**16
 REDRAWS = 30
 
 
-class UnconditionalModel(SciPyNames):
-    """`quantile`, `interval`, `cdf` and `pdf` need a single column. They describe the very
-    distribution that `sample` draws from, to within about 2e-5 in probability.
+class UnconditionalModel(Model):
+    """`quantile`, `interval`, `median`, `cdf`, `sf` and `pdf` need a single column. They describe
+    the very distribution that `sample` draws from, to within about 2e-5 in probability.
     """
 
     def __init__(
