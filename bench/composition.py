@@ -27,7 +27,10 @@ def python_threads():
         case = CASES[name]
         net = fr.MLP(case.widths, case.activation, dtype="float32")
         y = mixture(case.rows, np.random.default_rng(0))
-        objective, thetas = fr.Objective(net, y, draws=case.draws, threads=1), [net.init(0)] * 20
+        objective, thetas = (
+            fr.Objective(net, y, fr.RankLoss(), draws=case.draws, threads=1),
+            [net.init(0)] * 20,
+        )
 
         def work(_=None, objective=objective, thetas=thetas):
             return [objective(theta) for theta in thetas]
@@ -42,8 +45,10 @@ def mpi_worker():
 
     comm, net = MPI.COMM_WORLD, fr.MLP([1, 10, 1])
     y, theta = mixture(10**6, np.random.default_rng(0)), net.init(0)
-    sharded = fr.Objective(net, np.split(y, [490_000])[comm.rank], rng=0, threads=1, comm=comm)
-    whole, times = fr.Objective(net, y, rng=0, threads=1), []
+    sharded = fr.Objective(
+        net, np.split(y, [490_000])[comm.rank], fr.RankLoss(), rng=0, threads=1, comm=comm
+    )
+    whole, times = fr.Objective(net, y, fr.RankLoss(), rng=0, threads=1), []
     for _ in range(9):
         started = time.perf_counter()
         found = sharded(theta)[1]

@@ -1,4 +1,4 @@
-"""SciPy's optimisers, with default tolerances, on the two-normal mixture: 1-10-1, RankLoss."""
+"""SciPy's optimisers, with default tolerances, on the two-normal mixture and a 1-10-1 network."""
 
 import argparse
 import time

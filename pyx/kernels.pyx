@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY, M_LN2, M_LOG2E, M_SQRT2, NAN, ceil, isfinite, isnan, log2, sqrt
-from libc.stdint cimport int32_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memmove, memset
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
@@ -34,6 +34,8 @@ include "losses/soft_rank.pxi"
 include "losses/binomial.pxi"
 include "losses/energy_score.pxi"
 include "losses/flatness.pxi"
+include "losses/smooth_rank.pxi"
+include "losses/legendre.pxi"
 
 include "optimize/fused.pxi"
 include "optimize/adam.pxi"

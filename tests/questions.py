@@ -43,13 +43,10 @@ def dated_forecast(forecaster):
 
 
 def regression(estimator):
-    """The last answer is from the loss among its parameters."""
-    samples, y = np.sin(np.arange(24.0)).reshape(3, 4, 2), ROWS
     return (
         estimator.predict(ROWS),
         estimator.predict_quantiles(ROWS, LEVELS),
         estimator.sample(ROWS, 4, 0),
-        [0 if estimator.loss is None else estimator.loss(samples, y, 0)],
     )
 
 

@@ -192,7 +192,11 @@ def energy_score(samples, y, weights=1):
 
 
 def sliced(loss, samples, y, directions):
-    """loss(slice, samples, y) is the one-dimensional loss."""
+    """loss(slice, samples, y) is the one-dimensional loss. The columns are brought to one scale."""
+    low, median, high = np.quantile(np.asarray(y, float), [0.25, 0.5, 0.75], axis=0)
+    scales = np.where(low < high, (high - low) / 1.349, np.abs(y - median).mean(0))
+    common = np.sqrt(np.mean(scales**2)) or 1
+    directions = directions * (common / np.where(scales > 0, scales, common))[:, None]
     parts = [loss(s, samples @ unit, y @ unit) for s, unit in enumerate(directions.T)]
     gradients = [part[1][..., None] * unit for part, unit in zip(parts, directions.T, strict=True)]
     return np.mean([part[0] for part in parts]), np.mean(gradients, axis=0)

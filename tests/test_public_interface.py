@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import flatrank as fr
+from flatrank._engine import RankCheck
 from flatrank._models.conditional.model import ConditionalModel
-from flatrank._models.diagnostics import RankCheck
 from flatrank._models.forecast.results import Backtest, Forecast, PanelForecast
 from flatrank._models.generator_model import GeneratorModel
 from flatrank._models.unconditional.model import UnconditionalModel

@@ -28,20 +28,20 @@ cdef class Descent:
 cdef class RankDescent(Descent):
     """Refills a Fused's own arrays for each step: fresh normal noise, and the next batch."""
 
-    cdef Fused fused
+    cdef FusedRanks fused
     cdef Batches batches  # None for all the rows
     cdef list copies  # (all the rows, the batch's array) for y, x and the weights
     cdef uint64_t key
     cdef double scale
 
-    def __init__(self, Fused fused not None, Batches batches, y, x, weights, uint64_t key,
+    def __init__(self, FusedRanks fused not None, Batches batches, y, x, weights, uint64_t key,
                  double scale):
         self.fused, self.batches, self.key, self.scale = fused, batches, key, scale
         pairs = [(y, fused.comparisons.y), (x, fused.x), (weights, fused.comparisons.weights)]
         self.copies = [pair for pair in pairs if pair[0] is not None]
 
     cdef tuple evaluate(self, Py_ssize_t step, cnp.ndarray theta):
-        cdef Fused fused = self.fused
+        cdef FusedRanks fused = self.fused
         cdef const ComparisonJob* job = &fused.comparisons.blank
         cdef uint64_t key = derive_key(self.key, step)
         cdef cnp.ndarray whole, part

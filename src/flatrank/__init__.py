@@ -3,7 +3,16 @@
 from ._backends import __version__, show_config
 from ._core import BackendUnavailableError, TrainingWarning
 from ._engine import MLP, CustomGenerator, CustomObjective, Objective, check_gradient
-from ._losses import BumpLoss, CustomLoss, EnergyScore, PooledRankLoss, RankLoss, Sliced, soft_rank
+from ._losses import (
+    BumpLoss,
+    CustomLoss,
+    EnergyScore,
+    PooledRankLoss,
+    RankLoss,
+    RankMoments,
+    Sliced,
+    soft_rank,
+)
 from ._models import Forecaster, Model, fit, fit_forecaster, to_model
 from ._optimize import minimize
 from ._storage import load
@@ -21,6 +30,7 @@ __all__ = [
     "Objective",
     "PooledRankLoss",
     "RankLoss",
+    "RankMoments",
     "Sliced",
     "TrainingWarning",
     "__version__",

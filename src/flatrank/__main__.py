@@ -1,15 +1,15 @@
-"""`python -m flatrank`: learn a mixture of two normals, and report the time and the quality."""
+"""`python -m flatrank`: train a network on the rank loss through SciPy, and report how it did."""
 
 import argparse
 import time
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
+from scipy import optimize, stats
 
 import flatrank as fr
 
-MEANS, DEVIATIONS = np.array([-1.0, -2.0]), np.array([0.5, 0.4])
+MEANS, DEVIATIONS = np.array([32_000.0, 61_000.0]), np.array([6_000.0, 12_000.0])
 OBSERVATIONS = 10_000
 
 
@@ -25,11 +25,14 @@ def main() -> None:
     y = rng.normal(MEANS[part], DEVIATIONS[part])
 
     fr.show_config()
-    print(f"\nLearning N(-1, 0.5) + N(-2, 0.4) from {OBSERVATIONS:,} observations")
+    print(f"\nLearning N(32000, 6000) + N(61000, 12000) from {OBSERVATIONS:,} observations")
     started = time.perf_counter()
-    model = fr.fit(y, rng=rng)
-    print(f"trained in {time.perf_counter() - started:.2f} s")
-    draws = model.sample(100_000, rng=rng)
+    net = fr.MLP([1, 10, 1]).scaled_to(y)
+    objective, theta = fr.Objective(net, y, rng=rng), net.init(rng)
+    result = optimize.minimize(objective, theta, jac=True, method="L-BFGS-B")
+    print(f"trained in {time.perf_counter() - started:.2f} s, by {result.nit} steps of L-BFGS-B")
+    print(f"rank loss: {objective.value(theta):.4g} at the start, {result.fun:.4g} at the end")
+    draws = fr.to_model(objective, result).sample(100_000, rng=rng)
     print(f"KS distance to the truth: {stats.kstest(draws, true_cdf).statistic:.4f}")
     print(f"(the observations' own:   {stats.kstest(y, true_cdf).statistic:.4f})")
 

@@ -11,6 +11,7 @@ Y, PAIRS = RNG.standard_normal(9), RNG.standard_normal((9, 2))
 LOSSES = {
     "rank": (fr.RankLoss(0.3), RNG.standard_normal((9, 4)), Y),
     "bump": (fr.BumpLoss(2, 0.5), RNG.standard_normal((9, 4)), Y),
+    "moments": (fr.RankMoments(), RNG.standard_normal(12), Y),
     "pooled": (fr.PooledRankLoss(4), RNG.standard_normal(12), Y),
     "sum": (fr.EnergyScore() + 9 * fr.Sliced(fr.RankLoss(), 3), RNG.random((9, 3, 2)), PAIRS),
 }

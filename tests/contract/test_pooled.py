@@ -41,7 +41,7 @@ def test_cold_soft_rank_is_the_mid_rank_in_any_shape(backend):
 
 
 @pytest.mark.parametrize(
-    ("n", "m", "k"), [(1, 5, 2), (7, 65, 1), (65, 7, 7), (1500, 300, 64), (200, 150, 1024)]
+    ("n", "m", "k"), [(1, 5, 2), (7, 65, 1), (65, 7, 7), (1500, 300, 64), (60, 1024, 1024)]
 )
 @pytest.mark.parametrize("dual", [False, True])
 def test_loss_matches_all_pairs(backend, dtype, n, m, k, dual):
@@ -98,3 +98,8 @@ def test_objective_matches_the_reference(backend, dtype, dual, chunk_rows, monke
     samples = net(theta, pool)[:, 0]
     direct = loss.value_and_grad(samples, y, 3, backend=backend)[1]
     assert relative_error(direct, formula(samples)[1]) < TOLERANCE[dtype]
+
+
+def test_the_gradient_of_a_pool_smaller_than_k_is_refused_as_biased():
+    with pytest.raises(ValueError, match=r"at least k = 64, not 32.*RankMoments"):
+        fr.PooledRankLoss().value_and_grad(np.arange(32), np.arange(32))

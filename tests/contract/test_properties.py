@@ -142,7 +142,7 @@ def test_rank_losses(backend, kind, k, tau, seed, rows, normals, size, layouts):
 @examples
 @given(m=ROWS, k=st.integers(1, 70), dual=st.booleans(), tau=TEMPERATURES, seed=SEEDS, **COMMON)
 def test_pooled_loss(backend, m, k, dual, tau, seed, rows, normals, size, layouts):
-    samples, y = normals(m), normals(rows)
+    samples, y, k = normals(m), normals(rows), min(k, m)
     noise = reference.jitter(seed, m if dual else rows, stats.laplace)
     expected = reference.pooled_loss(samples, y, k, tau, noise, dual)
     loss = fr.PooledRankLoss(k, size * tau, dual=dual)

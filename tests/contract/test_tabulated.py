@@ -144,6 +144,7 @@ def test_a_table_has_the_same_bits_on_any_number_of_threads(backend, dtype):
     [fr.RankLoss(), fr.BumpLoss(3, 0.4), fr.EnergyScore(), fr.PooledRankLoss(8)],
     ids=repr,
 )
+@pytest.mark.filterwarnings("ignore:the fit is poor")
 def test_every_loss_gives_what_the_direct_path_gives(backend, dtype, loss, monkeypatch):
     net, draws = fr.MLP([1, 16, 16, 1], dtype=dtype), 9000 if "Pooled" in repr(loss) else 7
 

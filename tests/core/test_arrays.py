@@ -30,7 +30,7 @@ from entries import (
 )
 from support import assert_same_bits
 
-RANK, SLICED = fr.RankLoss(), fr.Sliced(fr.PooledRankLoss())
+RANK, SLICED = fr.RankLoss(), fr.Sliced(fr.PooledRankLoss(4))
 
 
 def resampled(**data):
@@ -68,7 +68,9 @@ ENTRIES = {
     "resample-x": ("x", Y, lambda a: resampled(x=a)),
     "soft_rank-values": ("values", Y, lambda a: fr.soft_rank.vjp(a, Y, 1)[1](Y)),
     "soft_rank-reference": ("reference", Y, lambda a: [fr.soft_rank(Y, a, 1)]),
-    "pooled-samples": ("samples", Y, lambda a: fr.PooledRankLoss().value_and_grad(a, Y, 0)),
+    "pooled-samples": ("samples", Y, lambda a: fr.PooledRankLoss(4).value_and_grad(a, Y, 0)),
+    "moments-samples": ("samples", Y, lambda a: fr.RankMoments().value_and_grad(a, Y)),
+    "scaled_to": ("y", Y, lambda a: [NET.scaled_to(a)(THETA, PAIRS)]),
     "sliced-y": ("y", PAIRS, lambda a: [fr.Sliced(fr.PooledRankLoss())(PAIRS, a, 0)]),
     "fit": ("y", PAIRS, lambda a: [fr.fit(a, rng=0, steps=1).sample(5, rng=0)]),
     "check": ("y", Y, lambda a: [fr.fit(Y, rng=0, steps=1).check(a, rng=0).counts]),

@@ -182,7 +182,7 @@ def test_an_objectives_own_call_is_what_is_minimised(method):
             value, gradient = super().__call__(theta)
             return value + 1e3 * (theta + 1) @ (theta + 1), gradient + 2e3 * (theta + 1)
 
-    objective = Penalised(NET, Y[:50], rng=0)
+    objective = Penalised(NET, Y[:50], fr.RankLoss(), rng=0)
     result = fr.minimize(objective, THETA, method, learning_rate=0.1)
     np.testing.assert_allclose(result.x, -1, atol=0.01)
     assert objective.value(result.x) == objective(result.x)[0]
@@ -205,6 +205,7 @@ class Labelled(fr.CustomGenerator):
         self.label = label
 
 
+@pytest.mark.filterwarnings("ignore:the fit is poor")
 def test_the_model_of_a_generators_subclass_unpickles():
     model = fr.to_model(fr.Objective(Labelled("mine"), Y), THETA)
     assert pickle.loads(pickle.dumps(model)).mean() == model.mean()

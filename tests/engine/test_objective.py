@@ -33,8 +33,8 @@ def test_later_writes_to_the_data_are_not_seen():
 def test_scale_multiplies_value_and_gradient():
     objective, theta = small_problem()
     value, gradient = objective(theta)
-    assert (objective.scale, objective.draws) == (10, 10)
-    objective.scale = 40
+    assert (objective.scale, objective.draws) == (100, 1024)
+    objective.scale = 400
     assert_same_bits(objective(theta), (4 * value, 4 * gradient))
 
 
@@ -85,7 +85,7 @@ def test_a_refused_resample_changes_nothing():
 def test_a_start_far_from_the_data_warns(loss):
     net = fr.MLP([1, 10, 1])
     objective = fr.Objective(net, 23 + mixture(200), loss, rng=0)
-    with pytest.warns(fr.TrainingWarning, match="gradient is zero.*Standardise y"):
+    with pytest.warns(fr.TrainingWarning, match="gradient is zero.*scaled_to"):
         scipy.optimize.minimize(objective, net.init(0), jac=True, method="L-BFGS-B")
 
 

@@ -44,6 +44,9 @@ def unequal_shards_match_one_process():
         (Y[:, 0], {"net": as_custom(NET)}),
         (Y[:, 0] * (Y[:, 0] > 1.5), {}),
         (Y[:, 0], {"loss": fr.PooledRankLoss()}),
+        (Y[:, 0], {"loss": fr.RankLoss()}),
+        (Y, {"net": wide}),
+        (Y, {"net": wide, "loss": fr.Sliced(fr.RankMoments(), 3)}),
         (Y, {"net": wide, "loss": fr.Sliced(fr.RankLoss(), 3)}),
     ):
         sharded, whole = both(y, **options)
@@ -65,6 +68,17 @@ def resampling_and_training_match_one_process():
     result = fr.minimize(sharded, THETA, steps=100, learning_rate=0.03, batch_size=200)
     assert_match([result.fun], [whole.value(result.x)])
     assert result.fun < 1.5 * fr.minimize(whole, THETA, steps=100, learning_rate=0.03).fun
+
+
+def no_settings_fit_all_the_rows_and_one_rank_may_make_the_model():
+    for options in ({}, {"x": X}):
+        sharded = both(Y[:, 0], **options)[0]
+        result = fr.minimize(sharded, THETA)
+        assert result.success
+        assert_match([result.x], [COMM.bcast(result.x)])
+        if COMM.rank == 0:
+            draws = fr.to_model(sharded, result).sample(1000, [0.5] if options else None, rng=0)
+            assert np.median(draws) == pytest.approx(np.median(Y[:, 0]), abs=0.25)
 
 
 def bad_input_on_one_rank_raises_on_both():
@@ -109,6 +123,7 @@ for check in (
     unequal_shards_match_one_process,
     residuals_match_one_process,
     resampling_and_training_match_one_process,
+    no_settings_fit_all_the_rows_and_one_rank_may_make_the_model,
     bad_input_on_one_rank_raises_on_both,
     a_callback_on_one_rank_stops_both,
 ):

@@ -14,6 +14,7 @@ RNG = np.random.default_rng(0)
 GAMMA, X = RNG.gamma(3, size=3000), RNG.uniform(1, 2, 3000)
 ROWS = np.array([1.2, 1.5, 1.8])
 QUICK = {"rng": 0, "steps": 100}
+pytestmark = pytest.mark.filterwarnings("ignore:the fit is poor")  # some models are made by hand
 
 
 def line(y, x=None):

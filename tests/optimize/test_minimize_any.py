@@ -69,10 +69,10 @@ def test_a_run_goes_on_from_what_a_callback_saw_and_from_scipys_result():
 
 def test_success_is_claimed_only_for_a_fit_that_is_close():
     objective, theta = small_problem(2000)
-    early = fr.minimize(objective, theta)
+    early = fr.minimize(objective, theta, "adam")
     assert mixture_distance(objective.net, early.x) > 0.2
     assert (early.success, early.status) == (False, 103)
-    assert "Raise steps or learning_rate" in early.message
+    assert "raise steps or learning_rate" in early.message
     late = fr.minimize(objective, early, steps=1500, learning_rate=0.02)
     assert mixture_distance(objective.net, late.x) < 0.05
     assert late.success

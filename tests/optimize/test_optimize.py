@@ -101,10 +101,10 @@ def test_ctrl_c_reaches_a_large_run_between_its_chunks():
     output = run_python("""
         import os, signal, threading, numpy as np, scipy.optimize, flatrank as fr
         net = fr.MLP([1, 256, 256, 1])
-        objective = fr.Objective(net, np.linspace(-1, 1, 5_000_000))  # minutes for each step
+        objective = fr.Objective(net, np.linspace(-1, 1, 5_000_000), draws=10)  # minutes a step
         signal.signal(signal.SIGINT, signal.default_int_handler)
         threading.Timer(1.5, os.kill, (os.getpid(), signal.SIGINT)).start()
-        result = fr.minimize(objective, net.init(0))
+        result = fr.minimize(objective, net.init(0), "adam")
         print(result.nit, np.array_equal(result.x, net.init(0)), result.message)
     """)
     assert output.startswith("0 True interrupted")
@@ -113,7 +113,7 @@ def test_ctrl_c_reaches_a_large_run_between_its_chunks():
 @pytest.mark.parametrize("method", SOME_METHODS)
 def test_a_start_far_from_the_data_is_no_success(method):
     net = fr.MLP([1, 10, 1])
-    objective = fr.Objective(net, 23 + mixture(200), rng=0)
+    objective = fr.Objective(net, 23 + mixture(200), fr.RankLoss(), rng=0)
     with pytest.warns(fr.TrainingWarning, match="gradient is zero"):
         assert not fr.minimize(objective, net.init(0), method, steps=5).success
 
@@ -162,3 +162,12 @@ def test_blas_runs_on_one_thread_during_a_run_only():
     with threadpoolctl.threadpool_limits(2, "blas"):
         fr.minimize(*small_problem(), "BFGS", 1, callback=lambda _: during.append(blas_threads()))
         assert (during, blas_threads()) == ([{1}], {2})
+
+
+@pytest.mark.parametrize("error", [StopIteration, KeyboardInterrupt])
+@pytest.mark.filterwarnings("ignore:interrupted")
+def test_a_run_with_no_settings_can_be_stopped_and_keeps_its_best_point(error):
+    objective, theta = small_problem()
+    result = fr.minimize(objective, theta, callback=raising(error, 5))
+    assert (result.nit, result.success) == (5, False)
+    assert objective.value(result.x) == result.fun == result.history.min()

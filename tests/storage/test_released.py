@@ -29,6 +29,8 @@ def open_stored(path):
 
 def assert_answers_alike(stored, path):
     expected = json.loads(path.with_name("answers.json").read_text())[path.stem]
+    if "regressor" in path.name:  # the last answer is a sliced loss's value, not the estimator's
+        assert (stored.loss is None) == (expected.pop() == [0])
     for found, answer in zip(QUESTIONS[path.stem](stored), expected, strict=True):
         # float32 networks round differently on each instruction set.
         np.testing.assert_allclose(found, answer, rtol=1e-3, atol=1.1e-3)

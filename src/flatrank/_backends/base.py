@@ -84,6 +84,41 @@ class Ranking(NamedTuple):
     bump_width: float | None = None  # for BumpLoss; None means RankLoss
 
 
+class RankMap(NamedTuple):
+    """A smooth rising map of each column: a cubic spline, with tails that never go flat.
+
+    A value v belongs to piece k if k knots are at or below it. The piece is (origin, rate, is a
+    tail, 0, c0, c1, c2, c3), and maps v to c0 + c1 t + c2 t^2 + c3 t^3, with t = rate (v - origin).
+    In a tail, t is then replaced by 1 - 1 / (1 + log(1 + t)).
+    """
+
+    knots: Array  # (columns, places): places is a power of two, and NaN fills those past the knots
+    pieces: Array  # (columns, places, 8)
+
+
+class Basis(NamedTuple):
+    """Features of ranks u in (-1, 1): each column's Q[1], ..., Q[orders], and then some products.
+
+    Q[0] = 1, Q[1] = 2u and Q[j + 1] = 2u Q[j] - 4j^2 / (4j^2 - 1) Q[j - 1] are the Legendre
+    polynomials, at a scale that spares the recurrence a multiplication. A product's two factors
+    are places in the list of each column's first `crossed` polynomials and then the covariates.
+    """
+
+    orders: int
+    crossed: int = 0
+    products: Array | None = None  # (count, 2), int64
+    with_squares: bool = False  # whether the features' squares follow them
+
+
+class Moments(NamedTuple):
+    """The loss sum_q weights[q] (the draws' mean feature q - target[q])^2."""
+
+    ranks: RankMap
+    basis: Basis
+    target: Array  # float64, like the weights
+    weights: Array
+
+
 class AdamSettings(NamedTuple):
     learning_rate: float
     beta1: float = 0.9
@@ -166,11 +201,11 @@ class Backend(ABC):
         return Evaluator(self, dtype)
 
     def fuse(
-        self, net: Architecture, feed: Feed, ranking: Ranking, weight: float
+        self, net: Architecture, feed: Feed, loss: Ranking | Moments, weight: float
     ) -> HostFunction | None:
-        """`generate`, `rank_counts`, `flatness` and the way back as one call, with the same bits.
+        """`generate`, the loss and the way back as one call; None if the backend has no such thing.
 
-        None if the backend has no such thing.
+        For a ranking it has the bits of `rank_counts` and `flatness`.
         """
         return None
 
@@ -251,6 +286,31 @@ class Backend(ABC):
 
     @abstractmethod
     def binomial_pull_back(self, ranks: Array, weights: Array | None, d_counts: Array) -> Array: ...
+
+    @abstractmethod
+    def smooth_ranks(self, values: Array, ranks: RankMap) -> tuple[Array, Array]:
+        """The map at values (columns, ...), and its slopes there. An infinite value gives NaN."""
+
+    @abstractmethod
+    def legendre_sums(
+        self, ranks: Array, basis: Basis, covariates: Array | None, weights: Array | None
+    ) -> Array:
+        """The features' weighted sums (1, features), over ranks (columns, K, n) or (columns, n).
+
+        covariates is (covariates, n).
+        """
+
+    @abstractmethod
+    def legendre_pull_back(
+        self,
+        ranks: Array,
+        slopes: Array,
+        basis: Basis,
+        covariates: Array | None,
+        weights: Array | None,
+        d_sums: Array,
+    ) -> Array:
+        """The gradient in the values that `smooth_ranks` took to these ranks and slopes."""
 
     @abstractmethod
     def energy_total(

@@ -60,7 +60,7 @@ from .limits import (
     MAX_WIDTH,
 )
 from .records import Record, checked_array, require
-from .scale import robust_scale, weighted_scale
+from .scale import column_scale, combine_scales, robust_scale, weighted_scale
 
 __all__ = [
     "LARGEST",
@@ -100,6 +100,8 @@ __all__ = [
     "checked_array",
     "column_array",
     "column_names",
+    "column_scale",
+    "combine_scales",
     "draw_key",
     "finite_array",
     "finite_number",

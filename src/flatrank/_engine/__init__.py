@@ -1,13 +1,13 @@
 """Generators, noise and data, joined with a loss into a function of theta."""
 
-from .base_objective import Steps
+from .base_objective import Barrier, Steps
 from .custom_generator import CustomGenerator, as_generator
 from .custom_objective import CustomObjective
 from .generator import generate, read_inputs, read_theta
 from .gradient_check import check_gradient
 from .minibatches import Minibatches
-from .misfit import poor_distance
-from .network import MLP, net_record, network_vjp, read_net
+from .network import MLP, net_record, network_vjp, read_net, with_units
+from .network_search import NetworkSearch
 from .noise import (
     NewStyleNoise,
     as_distribution,
@@ -18,42 +18,53 @@ from .noise import (
     read_noise,
     spread_noise,
 )
-from .objective import STUCK, Objective, blueprint_of, choose_draws
+from .objective import STUCK, Objective, blueprint_of, choose_draws, misfit_of, takes_pool
 from .problem import Problem, derive_key
+from .rank_check import RankCheck, RankTally, Views, default_draws, hard_ranks, mid_ranks
 from .shards import Shards
 from .target import Target, as_target, shards_of
 
 __all__ = [
     "MLP",
     "STUCK",
+    "Barrier",
     "CustomGenerator",
     "CustomObjective",
     "Minibatches",
+    "NetworkSearch",
     "NewStyleNoise",
     "Objective",
     "Problem",
+    "RankCheck",
+    "RankTally",
     "Shards",
     "Steps",
     "Target",
+    "Views",
     "as_distribution",
     "as_generator",
     "as_target",
     "blueprint_of",
     "check_gradient",
     "choose_draws",
+    "default_draws",
     "derive_key",
     "draw_noise",
     "draw_pool",
     "generate",
+    "hard_ranks",
     "lattice_steps",
+    "mid_ranks",
+    "misfit_of",
     "net_record",
     "network_vjp",
     "noise_record",
-    "poor_distance",
     "read_inputs",
     "read_net",
     "read_noise",
     "read_theta",
     "shards_of",
     "spread_noise",
+    "takes_pool",
+    "with_units",
 ]

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import wraps
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -26,6 +26,9 @@ from .._core import (
 )
 from .shards import ALONE
 
+if TYPE_CHECKING:
+    from .network_search import NetworkSearch
+
 COPIED_BYTES = 2**26
 _IN_OWN_CALL: ContextVar[object] = ContextVar("the objective whose own __call__ runs", default=None)
 
@@ -35,6 +38,32 @@ class Steps(NamedTuple):
 
     one: Callable[[int, Array], tuple[Scalar, Array]] | None = None
     many: Callable[[], Descent | None] = lambda: None
+
+
+class Chance(NamedTuple):
+    """How the data's sampling error shows in an objective's value."""
+
+    value: float = -math.inf  # that the true distribution would have, if that is known
+    share: float = 1e-6  # of the value, by which it changes to no purpose
+    unit: float = 0  # a change of 1 in a chi-square statistic, if that is known
+    is_simulator: bool = False  # whether finite steps should confirm a minimum
+
+
+class Barrier:
+    """Gives a line search a high but finite value where the true one is not finite.
+
+    SciPy's cannot interpolate from infinity, and L-BFGS-B then reports that it has converged.
+    """
+
+    def __init__(self) -> None:
+        self._highest = -math.inf
+
+    def __call__(self, value: float, gradient: Floats) -> tuple[float, Floats]:
+        if math.isfinite(value) and is_finite(gradient):
+            self._highest = max(self._highest, value)
+            return value, gradient
+        wall = self._highest + (abs(self._highest) or 1)  # NaN until there has been a finite value
+        return math.inf if math.isnan(wall) else wall, np.zeros(len(gradient))
 
 
 def keep(backend: Backend, rows_last: Array, dtype: DTypeLike) -> Array:
@@ -69,6 +98,7 @@ class BaseObjective(ABC):
 
     def __init__(self, backend: Backend, n_params: int, dtype: np.dtype[Any]) -> None:
         self._backend, self._n_params, self._dtype, self._scale = backend, n_params, dtype, 1.0
+        self._barrier = Barrier()
 
     @property
     def scale(self) -> float:
@@ -77,11 +107,18 @@ class BaseObjective(ABC):
 
     @scale.setter
     def scale(self, scale: float) -> None:
-        self._scale = positive_number("scale", scale)
+        self._scale, self._barrier = positive_number("scale", scale), Barrier()
 
     def __call__(self, theta: ArrayLike) -> tuple[float, Floats]:
-        """The value and a new float64 gradient; `(inf, zeros)` where they would not be finite."""
-        return self._evaluate(theta)
+        """The value and a new float64 gradient.
+
+        Where they would not be finite, it gives zeros and a value above all that it has given, so
+        that a line search comes back. That is inf at first, and for a theta that is not finite.
+        """
+        point = self._usable_theta(theta)
+        if point is None:
+            return math.inf, np.zeros(self._n_params)
+        return self._barrier(*self._value_and_grad(point))
 
     def value(self, theta: ArrayLike) -> float:
         """The value alone, which costs about half as much; `inf` where it would not be finite."""
@@ -124,9 +161,23 @@ class BaseObjective(ABC):
     def _is_stuck_at(self, theta: Floats, value: float) -> bool:
         return False
 
-    def _misfit(self, theta: Floats) -> float | None:
-        """The rank distance from the data, if that is known to be poor."""
+    def _misfit(self, theta: Floats) -> str | None:
+        """Where the draws are far from the data, if that is known."""
         return None
+
+    def _flaw(self, theta: Floats) -> str | None:
+        """How a user's generator breaks its contract, if it does."""
+        return None
+
+    def _network_search(self) -> NetworkSearch | None:
+        return None
+
+    def _version(self) -> object:
+        """It is another object once the function has changed."""
+        return self
+
+    def _chance(self) -> Chance:
+        return Chance()
 
     def _has_own(self, method: str) -> bool:
         """Whether a user's subclass replaces it."""

@@ -71,7 +71,7 @@ class CustomGenerator:
 class FunctionGenerator:
     """A `CustomGenerator` as a `Generator`. Its function gets CuPy arrays if `on_device`."""
 
-    architecture, dtype = None, np.dtype("float64")
+    architecture, units, dtype = None, None, np.dtype("float64")
 
     def __init__(self, custom: CustomGenerator, on_device: bool) -> None:
         self._function, self._give = custom.function, partial(hand_over, on_device=on_device)

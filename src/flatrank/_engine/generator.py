@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .._backends import Architecture, Backend, Feed, Pullback
 from .._core import Array, check_length, column_array, finite_array
+from .units import Units
 
 
 class Parametrised(Protocol):
@@ -31,6 +32,10 @@ class Generator(Parametrised, Protocol):
     @property
     def architecture(self) -> Architecture | None:
         """For the backend's shortcuts; None if it calls a user's function."""
+
+    @property
+    def units(self) -> Units | None:
+        """What lies between the architecture and the data, if anything."""
 
     def tape_size(self, backend: Backend, features: int, rows: int) -> int:
         """The entries that `run` can use to save work on the way back."""

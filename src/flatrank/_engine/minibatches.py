@@ -29,14 +29,14 @@ class Minibatches:
         key, size = derive_key(problem.key, step), self._size
         if size is not None and problem.shards.comm is not None:  # this rank's share of the batch
             size = max(1, round(size * problem.n / problem.shards.all_rows))
-        if size is None or size >= problem.n:
+        if size is None or size >= problem.n or not problem.criterion.traits.reads_rows:
             return replace(problem, key=key)
         return replace(problem, key=key, rows=problem.rows.take(self._take(problem, size, step)))
 
     def descent(self, problem: Problem, scale: float) -> Descent | None:
         """The same steps in compiled code, if the backend has that for this problem."""
         rows, size = problem.rows, self._size
-        if problem.distribution is not None or rows.noise is not None or not problem.may_fuse:
+        if problem.distribution is not None or rows.noise is not None or not problem.may_descend:
             return None
         epochs = None
         if size is not None and size < problem.n:

@@ -1,70 +1,64 @@
-"""How far a generator's draws are from the data, whatever loss trained it."""
+"""Whether an objective's generator matches its data, whatever loss trained it."""
 
 from __future__ import annotations
 
-import math
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 
+from .._backends import Feed
 from .._core import Floats
-from .._losses import Batch, Criterion, PooledTerm, RankTerm, Term, slice_rank_terms
+from .._losses import Dataset
 from .problem import Problem
+from .rank_check import RankTally, Views
 
-JUDGED_ROWS = 2048  # and as many pooled draws: their sampling error is about the margin below
-SHARP = 0.3  # of the default temperature, so that little is blurred
-
-
-def poor_distance(n: float) -> float:
-    """A rank distance that matters in practice and that chance does not explain."""
-    return 0.02 + 1.6 / math.sqrt(n)
+POOL = 2**13  # with one column of noise; several need more
+ROWS_WITH_X, DRAWS_WITH_X = 4096, 19
 
 
-class Misfit:
-    """The largest gap between the cdf of the observations' ranks and a uniform one.
-
-    With a pool that is about the Kolmogorov-Smirnov distance. With x it sees poor calibration only.
-    """
-
-    def __init__(self, problem: Problem) -> None:
-        backend, rows, shards = problem.backend, problem.rows, problem.shards
-        weights = np.ones(problem.n) if rows.weights is None else backend.to_host(rows.weights)
-        weights = weights.astype(float)
-        fractions = np.count_nonzero(weights * rows.form.weight_unit % 1)
-        sums = np.array([weights.sum(), weights @ weights, fractions])
-        total, squares, fractions = shards.add_on_host(sums)
-        # Whole numbers are counts. Other weights are worth fewer rows, the more uneven they are.
-        n = total**2 / squares if fractions else total * rows.form.weight_unit
-        self._limit = poor_distance(min(n, JUDGED_ROWS))
-        if rows.weights is not None or shards.all_rows > JUDGED_ROWS:
-            rows = _drawn_by_weight(problem, weights, JUDGED_ROWS / total)
-        shards = shards.holding(rows.y.shape[1])
-        term: Term = RankTerm(temperature=None, jitter=True)
-        draws = problem.draws
-        if rows.x is None and rows.noise is None:
-            draws = JUDGED_ROWS if problem.pool is None else draws
-            term = PooledTerm(temperature=None, jitter=True, k=32)
-        criterion = slice_rank_terms(Criterion([1.0], [term]), len(rows.y))
-        criterion = criterion.at_scale(lambda: SHARP * shards.scale_of(backend, rows))
-        self._problem = replace(problem, criterion=criterion, rows=rows, draws=draws, shards=shards)
-
-    def if_poor(self, theta: Floats) -> float | None:
-        backend = self._problem.backend
-        [counts] = self._problem.totals(backend.asarray(theta, self._problem.generator.dtype))
-        passed = backend.to_host(counts).cumsum(axis=1)
-        if not passed[0, -1] > 0:
-            return None
-        gaps = passed / passed[:, -1:] - np.linspace(0, 1, passed.shape[1] + 1)[1:]
-        distance = float(np.abs(gaps).max())
-        return distance if distance > self._limit else None
+def find_misfit(
+    problem: Problem, data: Dataset, labels: Sequence[str], theta: Floats
+) -> str | None:
+    """Ranks a sample of the observations among fresh draws, and describes where they are far."""
+    (y, x), rng, generator = data.sample[:2], np.random.default_rng(0), problem.generator
+    if x is None:
+        x, y = np.empty((0, y.shape[1])), np.sort(y) if len(y) == 1 else y  # for a quick search
+        draws, bins, leeway = POOL * (1 if generator.n_inputs == 1 else 4) - 1, 1024, 0.0
+    else:
+        kept = rng.permutation(y.shape[1])[:ROWS_WITH_X]
+        x, y, draws, bins = x[:, kept], y[:, kept], DRAWS_WITH_X, None
+        # A generator with many parameters lies closer to these rows than to new ones.
+        leeway = 0.15 * min(1, generator.n_params / data.size) ** 0.5
+    samples = _draw(problem, theta, x, draws, rng)
+    if not np.isfinite(samples).all():
+        return "the draws are not finite"
+    for drawn, observed in zip(samples, y, strict=True):
+        _round_to_ties(drawn, observed)
+    tally = RankTally(Views(labels, y, rng), x, draws, rng, bins)
+    tally.add(samples, y)
+    return tally.misfit(min(1.0, data.size / y.shape[1]), leeway)
 
 
-def _drawn_by_weight(problem: Problem, weights: Floats, rate: float) -> Batch:
-    """`rate` rows for each unit of weight, so that a heavy row has many draws and jitters."""
-    order = np.random.default_rng(0).permutation(problem.n)
-    passed, share = weights[order].cumsum(), rate * weights.sum()
-    count = max(1, round(share))
-    chosen = order[np.searchsorted(passed, (np.arange(count) + 0.5) / count * passed[-1])]
-    rows = problem.rows.take(problem.backend.asarray(chosen, "int64"))
-    even = problem.backend.xp.full(count, share / count, rows.y.dtype)
-    return rows._replace(weights=even, form=rows.form._replace(weight_unit=1.0))
+def _draw(
+    problem: Problem, theta: Floats, x: Floats, draws: int, rng: np.random.Generator
+) -> Floats:
+    """(d, K), or (d, n, K) with x."""
+    backend, generator, (features, n) = problem.backend, problem.generator, x.shape
+    shape = generator.n_inputs - features, draws * (n if features else 1)
+    noise = problem.fresh_noise(shape, rng, stratified=not features)
+    feed = Feed(noise, backend.asarray(x, generator.dtype), draws) if features else Feed(noise)
+    out = generator.run(backend, backend.asarray(theta, generator.dtype), feed, None)[0]
+    samples = backend.to_host(out).astype(np.float64)
+    return samples.reshape(-1, draws, n).transpose(0, 2, 1) if features else samples
+
+
+def _round_to_ties(drawn: Floats, observed: Floats) -> None:
+    """In place. A value that repeats, as in rounded data, stands for all that is nearest to it."""
+    values, counts = np.unique(observed, return_counts=True)
+    if len(values) == len(observed):
+        return
+    halves = np.diff(values / 2) if len(values) > 1 else np.array([1e-3 * abs(values[0]) or 1e-3])
+    edges = np.append(values[0] - halves[0], values + np.append(halves, halves[-1])[: len(values)])
+    cells = edges.searchsorted(drawn)
+    tied = np.concatenate([[False], counts > 1, [False]])[cells]
+    drawn[tied] = values[cells[tied] - 1]

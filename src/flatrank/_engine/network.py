@@ -1,8 +1,9 @@
 """The multilayer perceptron: a description of a network, apart from its parameters."""
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice, pairwise
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -13,16 +14,21 @@ from .._core import (
     MAX_PARAMS,
     MAX_WIDTH,
     Array,
+    Floats,
     Record,
     Seed,
     check_length,
+    checked_array,
     column_array,
     one_of,
     random_generator,
     real_array,
+    require,
+    to_numpy,
     whole_number,
 )
 from .generator import new_tape, read_inputs, read_theta
+from .units import UNIT_ROWS, Units, units_of
 
 _RECTIFIERS = ("relu", "leaky_relu", "elu", "softplus", "silu")
 
@@ -52,6 +58,8 @@ class MLP:
     >>> out.shape, d_theta.shape, d_inputs.shape
     ((5, 1), (65,), (5, 2))
     """
+
+    _units: Units | None = None
 
     def __init__(
         self,
@@ -94,13 +102,30 @@ class MLP:
         return (
             f"MLP({list(self.widths)}, activation={activation!r}, "
             f"output_activation={output!r}, dtype={self.dtype.name!r})"
+            + ("" if self._units is None else ".scaled_to(...)")
         )
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, MLP) and self._architecture == other._architecture
+        alike = isinstance(other, MLP) and self._architecture == other._architecture
+        return alike and self._units == other._units  # type: ignore[attr-defined]
 
     def __hash__(self) -> int:
         return hash(self._architecture)
+
+    def scaled_to(self, y: ArrayLike, x: ArrayLike | None = None) -> Self:
+        """A copy that works in the data's units, so that `theta` stays near 1.
+
+        Each output is multiplied by its column's robust scale and moved to its median, and the
+        inputs that hold `x` are standardised. Those numbers are fixed, and no part of `theta`.
+        With an `output_activation` the outputs are not moved, and bounded ones not scaled.
+        """
+        outputs = _some_rows("y", y, self._dtype)
+        inputs = None if x is None else _some_rows("x", x, self._dtype)
+        if len(outputs) != self.widths[-1]:
+            raise ValueError(f"y has {len(outputs)} columns, but net has {self.widths[-1]} outputs")
+        if inputs is not None and len(inputs) > self.widths[0]:
+            raise ValueError(f"x has {len(inputs)} columns, but net has {self.widths[0]} inputs")
+        return with_units(self, units_of(outputs, inputs, self.activations[-1]))
 
     def init(self, rng: Seed = None) -> NDArray[np.float64]:
         """Random parameters: He's uniform weights before a rectifier, else Glorot's.
@@ -139,8 +164,10 @@ class MLP:
             parameters, columns = self._prepare(kernels, theta, inputs, copy=False)
             if len(columns) == 1:  # which may be tabulated
                 drawn, _ = kernels.generate(self._architecture, parameters, Feed(columns), None)
-                return deliver(kernels, kernels.asarray(drawn.T, self._dtype), theta, inputs)
-            return deliver(kernels, self._forward(kernels, parameters, columns), theta, inputs)
+                out = self._in_units(kernels, kernels.asarray(drawn.T, self._dtype))
+            else:
+                out = self._forward(kernels, parameters, columns)
+            return deliver(kernels, out, theta, inputs)
 
     def vjp(
         self,
@@ -159,20 +186,48 @@ class MLP:
     def _prepare(
         self, backend: Backend, theta: ArrayLike, inputs: ArrayLike, *, copy: bool
     ) -> tuple[Array, Array]:
-        """theta and the inputs (n_in, rows), checked and on the backend."""
+        """theta and the standardised inputs (n_in, rows), checked and on the backend."""
         dtype = self._dtype
         parameters, columns = read_theta(self, theta), read_inputs(inputs, self.widths[0], dtype)
-        return (
-            backend.asarray(parameters, dtype, copy=copy),
-            backend.asarray(columns.T, dtype, copy=copy).T,
-        )
+        features = len(self._units.x_scales) if self._units else 0
+        columns = backend.asarray(columns.T, dtype, copy=copy or features > 0).T
+        if self._units and features:
+            centres, scales = self._units.columns(backend, dtype)[2:]
+            columns[:features] = (columns[:features] - centres) / scales
+        return backend.asarray(parameters, dtype, copy=copy), columns
 
     def _forward(
         self, backend: Backend, theta: Array, columns: Array, tape: Array | None = None
     ) -> Array:
         out = backend.xp.empty((columns.shape[1], self._architecture.widths[-1]), theta.dtype)
         backend.forward(self._architecture, theta, columns, out.T, tape)
+        return self._in_units(backend, out)
+
+    def _in_units(self, backend: Backend, out: Array) -> Array:
+        """In place, for out (rows, n_out)."""
+        if self._units is not None:
+            centres, scales = self._units.columns(backend, self._dtype)[:2]
+            with np.errstate(over="ignore"):
+                out *= scales.T
+                out += centres.T
         return out
+
+
+Net = TypeVar("Net", bound=MLP)
+
+
+def with_units(net: Net, units: Units | None) -> Net:
+    scaled = copy.copy(net)
+    scaled._units = units
+    return scaled
+
+
+def _some_rows(name: str, value: ArrayLike, dtype: DTypeLike) -> Floats:
+    """(columns, rows) on the host."""
+    columns = column_array(name, value, dtype)
+    if columns.shape[1] > UNIT_ROWS:
+        columns = columns[:, np.random.default_rng(0).integers(columns.shape[1], size=UNIT_ROWS)]
+    return np.asarray(to_numpy(columns), np.float64)
 
 
 def network_vjp(
@@ -200,7 +255,12 @@ def network_vjp(
                 raise ValueError(f"d_out must have shape {out_shape}, not {np.shape(d_out)}")
             d_columns = kernels.asarray(seeds, dtype).T
             d_inputs = kernels.xp.empty(columns.shape[::-1], dtype)
+            if net._units is not None:
+                _, y_scales, _, x_scales = net._units.columns(kernels, dtype)
+                d_columns = d_columns * y_scales
             d_theta = kernels.pull_back(layers, parameters, columns, d_columns, d_inputs.T, tape)
+            if net._units is not None:
+                d_inputs[:, : len(x_scales)] /= x_scales.T
             return (
                 deliver(kernels, d_theta.astype(dtype), theta, inputs, d_out),
                 deliver(kernels, d_inputs.reshape(input_shape), theta, inputs, d_out),
@@ -213,7 +273,8 @@ class NetworkGenerator:
     """An MLP as a `Generator`."""
 
     def __init__(self, net: MLP) -> None:
-        self.architecture = net._architecture
+        self.architecture, self.units = net._architecture, net._units
+        self._held: tuple[Backend | None, list[Array]] = None, []  # the units on the last backend
         self.n_inputs, self.n_outputs = net.widths[0], net.widths[-1]
         self.n_params, self.dtype = net.n_params, net.dtype
 
@@ -223,7 +284,20 @@ class NetworkGenerator:
     def run(
         self, backend: Backend, theta: Array, feed: Feed, tape: Array | None
     ) -> tuple[Array, Pullback]:
-        return backend.generate(self.architecture, theta, feed, tape)
+        if self.units is None:
+            return backend.generate(self.architecture, theta, feed, tape)
+        held, columns = self._held
+        if held is not backend:
+            self._held = _, columns = backend, self.units.columns(backend, self.dtype)
+        y_centres, y_scales, x_centres, x_scales = columns
+        with np.errstate(all="ignore"):
+            if (features := len(x_scales)) and feed.x is not None and len(feed.x) == features:
+                feed = feed._replace(x=(feed.x - x_centres) / x_scales)
+            elif features:
+                feed = Feed(feed.joined(backend.xp).copy())
+                feed.noise[:features] = (feed.noise[:features] - x_centres) / x_scales
+            out, pull_back = backend.generate(self.architecture, theta, feed, tape)
+            return out * y_scales + y_centres, lambda d_out: pull_back(d_out * y_scales)
 
 
 def _check_widths(widths: Sequence[int]) -> tuple[int, ...]:
@@ -260,9 +334,20 @@ def _check_dtype(dtype: DTypeLike) -> str:
 
 
 def net_record(net: MLP) -> Record:
-    return {"widths": net.widths, "activations": net.activations, "dtype": net.dtype.name}
+    record: Record = {"widths": net.widths, "activations": net.activations, "dtype": net.dtype.name}
+    if net._units is not None:
+        y_centres, y_scales, x_centres, x_scales = net._units
+        record["y_units"] = np.array([y_centres, y_scales])
+        record["x_units"] = np.array([x_centres, x_scales])
+    return record
 
 
 def read_net(record: Record) -> MLP:
     *hidden, output = record["activations"]
-    return MLP(record["widths"], hidden, output, record["dtype"])
+    net = MLP(record["widths"], hidden, output, record["dtype"])
+    if "y_units" not in record:
+        return net
+    y = checked_array(record["y_units"], 2, net.widths[-1])
+    x = checked_array(record["x_units"], 2, record["x_units"].shape[-1])
+    require(x.shape[1] <= net.widths[0] and (y[1] > 0).all() and (x[1] > 0).all())
+    return with_units(net, Units(*map(tuple, (*y.tolist(), *x.tolist()))))

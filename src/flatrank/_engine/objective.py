@@ -2,8 +2,9 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,36 +22,63 @@ from .._core import (
     draw_key,
     is_device_array,
     is_finite,
+    real_array,
     refuse_overrides,
     whole_number,
 )
-from .._losses import Batch, Criterion, Form, Loss, RankLoss, criterion_of, read_weights
-from .base_objective import BaseObjective, Steps
+from .._losses import Batch, Criterion, Form, Loss, RankMoments, criterion_of, read_weights
+from .audit import Audit
+from .base_objective import BaseObjective, Chance, Steps
 from .custom_generator import CustomGenerator, as_generator
+from .generator import Generator
 from .minibatches import Minibatches
-from .misfit import Misfit
+from .misfit import find_misfit
 from .network import MLP
+from .network_search import NetworkSearch
 from .noise import as_distribution
-from .observations import check_same_order, read_noise_array, read_rows, with_weights
+from .observations import check_same_order, is_by_row, read_noise_array, read_rows, with_weights
 from .problem import Problem, derive_key
 from .residuals import count_residuals, residuals_and_jacobian, residuals_at
 from .shards import open_shards
 
 DEFAULT_DRAWS = 10
-DEFAULT_POOL = 512
-RANK_SCALE = 10.0
+SIMULATOR_DRAWS = 32  # for each row of x: their noise shows in a few parameters
+LEAST_MOMENT_POOL = 256  # fewer draws than this cannot be meant as a pool for RankMoments
+FEW_ROWS = 1000  # with fewer, a network is still brought as close to the data as with so many
+RANK_SCALE, MOMENT_SCALE = 10.0, 100.0
 STUCK = (
     "the gradient is zero at this theta, although the loss is high: the draws are too far from y "
-    "to be compared softly, so an optimiser will not move. Standardise y (subtract its median, "
-    "divide by its spread), start the output bias at y's median, or raise the temperature"
+    "to be compared softly, so an optimiser will not move. Use net.scaled_to(y), start nearer to "
+    "y, or call flatrank.minimize with the default loss and no settings"
 )
 
 
 def choose_draws(criterion: Criterion, draws: int | None, default_pool: int) -> int:
+    """For a criterion that has been prepared, so that it knows whether it takes a pool."""
     least = criterion.traits.least_pool
     if draws is not None and draws < least:
         raise ValueError(f"draws must be at least k = {least} for a pool, not {draws}")
-    return draws or (max(default_pool, least) if least else DEFAULT_DRAWS)
+    return draws or (max(default_pool, least) if criterion.traits.pooled else DEFAULT_DRAWS)
+
+
+def takes_pool(criterion: Criterion, has_x: bool, draws: int | None) -> bool:
+    """Whether one pool serves all the rows. `RankMoments` takes one wherever it can."""
+    if criterion.traits.pooled is not None or not criterion.traits.summarises:
+        return bool(criterion.traits.pooled)
+    return not has_x and (draws is None or draws >= LEAST_MOMENT_POOL)
+
+
+def default_pool(generator: Generator, size: float) -> int:
+    """A power of two, large enough that the pool's own error is small beside the data's.
+
+    That error falls as 1 / m with one stratified column of noise, but nearly as 1 / sqrt(m) with
+    many. A network's own error hides it sooner than a simulator's does.
+    """
+    if generator.n_inputs == 1:
+        wanted = np.clip(8 * math.sqrt(size), 1024, 4096)
+    else:
+        wanted = np.clip(2 * size, 2048, 2**17 if generator.architecture is None else 2**14)
+    return 2 ** math.ceil(math.log2(wanted))
 
 
 class Objective(BaseObjective):
@@ -66,9 +94,11 @@ class Objective(BaseObjective):
     y : array (n,) or (n, d)
         The observations.
     loss : loss, optional
-        `RankLoss()` by default. A default temperature is worked out once, from this `y`.
+        `RankMoments()` by default. A default temperature is worked out once, from this `y`.
     draws : int, optional
-        Draws for each observation, 10 by default; or the size of a pooled loss's pool, 512.
+        Draws for each observation, 10 by default; or the size of a pooled loss's pool, which by
+        default grows with the data. `RankMoments` takes a pool unless there is `x`, a noise array
+        for each row, or `draws` under 256.
     x : array (n,) or (n, features), optional
         Conditioning inputs.
     noise : array (n, draws, columns) or scipy.stats distribution, optional
@@ -91,8 +121,9 @@ class Objective(BaseObjective):
 
     Examples
     --------
-    >>> net = fr.MLP([1, 10, 1])
-    >>> objective = fr.Objective(net, rng.normal(size=500), fr.PooledRankLoss(k=16), rng=0)
+    >>> y = rng.lognormal(10, 0.5, size=500)
+    >>> net = fr.MLP([1, 10, 1]).scaled_to(y)
+    >>> objective = fr.Objective(net, y, rng=0)
     >>> value, gradient = objective(net.init(rng=0))
     >>> gradient.shape
     (31,)
@@ -115,7 +146,7 @@ class Objective(BaseObjective):
     ) -> None:
         shards = open_shards(comm)
         with shards.together("net, loss, draws, the columns of x and the use of weights") as shared:
-            self._net, self._loss = net, RankLoss() if loss is None else loss
+            self._net, self._loss = net, RankMoments() if loss is None else loss
             on_device = any(map(is_device_array, (y, x, noise, weights)))
             generator = as_generator(net, on_device)
             criterion = criterion_of(self._loss, conditional=x is not None)
@@ -130,28 +161,34 @@ class Objective(BaseObjective):
                 rows = read_rows(kernels, generator, y, x, Batch(None))
                 rows = rows._replace(form=Form(flat=np.ndim(y) == 1, on_device=on_device))
                 counts = None if weights is None else read_weights(weights, y, rows.y.shape[1])
+                pooled = takes_pool(criterion, x is not None, draws)
                 if noise is not None and distribution is None:
-                    pooled = bool(criterion.traits.pooled)
+                    if criterion.traits.pooled is None and criterion.traits.summarises:
+                        pooled = x is None and not is_by_row(noise, rows, generator)
                     array = read_noise_array(kernels, generator, rows, noise, pooled, draws)
                     rows, pool = (rows, array) if pooled else (rows._replace(noise=array), None)
                     draws = array.shape[1]
-            draws = choose_draws(criterion, draws, DEFAULT_POOL)
-            criterion.check(len(rows.y), draws, counts is not None)
+            criterion.check(len(rows.y), choose_draws(criterion, draws, 1024), counts is not None)
             features = None if rows.x is None else len(rows.x)
             shared += [generator.architecture, generator.n_params, generator.n_inputs]
-            shared += [self._loss, draws, features, counts is None]
+            shared += [generator.units, self._loss, pooled, draws, features, counts is None]
         super().__init__(kernels, generator.n_params, generator.dtype)
         self._shards = shards = shards.holding(rows.y.shape[1])
+        self._first_key = key = shards.from_first_rank(key)
         with kernels.active():
             rows = with_weights(kernels, rows, counts, shards)
             criterion = criterion.at_scale(partial(shards.scale_of, kernels, rows))
-        self._first_key = key = shards.from_first_rank(key)
+            data = shards.dataset(kernels, rows, key, self._n_params, pooled)
+            criterion = criterion.prepared(data)
+            if draws is None and x is not None and criterion.traits.summarises:
+                draws = SIMULATOR_DRAWS if generator.architecture is None else None
+            draws = choose_draws(criterion, draws, default_pool(generator, data.size))
         self._problem = Problem(
             kernels, generator, criterion, rows, draws, distribution, key, pool, shards
         )
-        self._names = column_names(y), column_names(x)
-        self._scale = RANK_SCALE if criterion.traits.counts_ranks else 1.0
-        self._start_checked = False
+        self._data, self._names = data, (column_names(y), column_names(x))
+        self._scale = _default_scale(criterion, data.size)
+        self._start_checked = self._differences_checked = False
         kernels.settle()
 
     @property
@@ -173,22 +210,32 @@ class Objective(BaseObjective):
         )
 
     def __call__(self, theta: ArrayLike) -> tuple[float, Floats]:
-        """The value and a new float64 gradient; `(inf, zeros)` where they would not be finite."""
-        value, gradient = self._evaluate(theta)
-        if not self._start_checked:
-            self._check_start(value, gradient)
+        """The value and a new float64 gradient.
+
+        Where they would not be finite, it gives zeros and a value above all that it has given, so
+        that a line search comes back. That is inf at first, and for a theta that is not finite.
+        """
+        value, gradient = super().__call__(theta)
+        if not self._start_checked and value < math.inf:
+            self._check_start(
+                self._host_vector("theta", real_array("theta", theta)), value, gradient
+            )
         return value, gradient
 
     def residuals(self, theta: ArrayLike) -> Floats:
         """A vector r with `r @ r == value(theta)`, for `scipy.optimize.least_squares`.
 
-        It has an entry for each bin of each slice of each rank loss, and is all `inf` where the
-        value would not be finite. Other losses are no sums of squares, and are refused.
+        It has an entry for each moment, or each bin of each slice, of each rank loss, and is all
+        `inf` where the value would not be finite. Other losses are no sums of squares, and are
+        refused.
         """
         point = self._least_squares_point("residuals", theta)
         if point is not None:
             residuals = residuals_at(self._problem, point, self._scale)
             if is_finite(residuals):
+                if not self._differences_checked:
+                    self._differences_checked = True
+                    _warn(self._flaw(point) or self._audit(Audit.blind_differences, point))
                 return residuals
         return np.full(count_residuals(self._problem), math.inf)
 
@@ -202,7 +249,7 @@ class Objective(BaseObjective):
             residuals, jacobian = residuals_and_jacobian(self._problem, point, self._scale)
             if is_finite(jacobian):
                 if not self._start_checked:
-                    self._check_start(float(residuals @ residuals), 2 * residuals @ jacobian)
+                    self._check_start(point, float(residuals @ residuals), 2 * residuals @ jacobian)
                 return jacobian
         return np.zeros((count_residuals(self._problem), self._n_params))
 
@@ -236,12 +283,15 @@ class Objective(BaseObjective):
             counts = None if weights is None else read_weights(weights, y, n)
             problem.criterion.check(len(rows.y), problem.draws, counts is not None)
             shared.append(counts is None)
+        shards, criterion, data = self._shards.holding(n), problem.criterion, self._data
         with backend.active():
-            rows = with_weights(backend, rows, counts, self._shards)
+            rows = with_weights(backend, rows, counts, shards)
+            if any(given is not None for given in (y, x, weights)):
+                data = shards.dataset(backend, rows, data.key, self._n_params, data.pooled)
+                criterion = criterion.prepared(data)
         backend.settle()
-        self._shards, key = self._shards.holding(n), derive_key(problem.key, -1)
-        self._problem = replace(problem, rows=rows, key=key, shards=self._shards)
-        vars(self).pop("_judge", None)
+        self._shards, self._data, key = shards, data, derive_key(problem.key, -1)
+        self._problem = replace(problem, criterion=criterion, rows=rows, key=key, shards=shards)
 
     def _value(self, theta: Floats) -> float:
         return self._problem.on_host(theta, self._scale, False)[0]
@@ -259,7 +309,7 @@ class Objective(BaseObjective):
         )
 
     def _least_squares_point(self, method: str, theta: ArrayLike) -> Floats | None:
-        if not self._problem.criterion.traits.counts_ranks:
+        if not count_residuals(self._problem):
             raise ValueError(
                 f"{method} needs a loss of rank losses alone, which are sums of squares, "
                 f"not {self._loss!r}; use minimize instead"
@@ -268,37 +318,85 @@ class Objective(BaseObjective):
             refuse_overrides("objective", self, ("__call__", "value"), f"give it its own {method}")
         return self._usable_theta(theta)
 
-    def _check_start(self, value: float, gradient: Floats) -> None:
+    def _check_start(self, theta: Floats, value: float, gradient: Floats) -> None:
         """Only the first call is known to be a start: line searches may cross plateaus freely."""
         self._start_checked = True
-        if self._is_high(value) and _is_level(value, gradient):
-            warnings.warn(STUCK, TrainingWarning, stacklevel=3)
+        if self._is_high(value) and _is_level(theta, value, gradient):
+            _warn(STUCK, depth=1)
+        else:
+            _warn(self._flaw(theta) or self._audit(Audit.blind_pullback, theta, gradient), depth=1)
+
+    def _flaw(self, theta: Floats) -> str | None:
+        return self._audit(Audit.not_a_function_of_each_row, theta)
+
+    def _audit(self, test: Callable[..., str | None], *given: Floats) -> str | None:
+        if self._problem.generator.architecture is not None:
+            return None
+        return self._agreed(lambda: test(Audit(self._problem), *given))
+
+    def _agreed(self, finding: Callable[[], str | None]) -> str | None:
+        """What the first rank finds."""
+        with self._shards.together(), self._backend.active():
+            found = finding()
+        return self._shards.from_first_rank(found)
 
     def _is_stuck_at(self, theta: Floats, value: float) -> bool:
         try:
-            return self._is_high(value) and _is_level(*self._evaluate(theta))
+            return self._is_high(value) and _is_level(theta, *self._evaluate(theta))
         except NoDerivativeError:
             return False
 
     def _is_high(self, value: float) -> bool:
-        """Whether the histogram is far from flat."""
-        criterion = self._problem.criterion
-        high = 0.05 * self._scale * sum(criterion.factors)
-        return criterion.traits.counts_ranks and high < value < math.inf
+        """Whether the ranks are far from uniform."""
+        traits, factor = self._problem.criterion.traits, sum(self._problem.criterion.factors)
+        high = (1.0 if traits.summarises else 0.05) * self._scale * factor
+        return (traits.counts_ranks or traits.summarises) and high < value < math.inf
 
-    def _misfit(self, theta: Floats) -> float | None:
-        if self._problem.criterion.traits.is_custom:  # which may aim at something else
+    def _network_search(self) -> NetworkSearch | None:
+        if not isinstance(self._net, MLP):
             return None
         with self._backend.active():
-            return self._judge.if_poor(theta)
+            return NetworkSearch(self._net, self._problem, self._data, self._scale)
 
-    @cached_property
-    def _judge(self) -> Misfit:
-        return Misfit(self._problem)
+    def _version(self) -> object:
+        return self._problem
+
+    def _chance(self) -> Chance:
+        criterion, size = self._problem.criterion, self._data.size
+        values = [term.chance_value for term in criterion.terms]
+        value = self._scale / max(size, FEW_ROWS) * float(np.dot(criterion.factors, values))
+        falls_to_zero = count_residuals(self._problem) and self._problem.rows.x is None
+        share = 0.02 if falls_to_zero else min(0.02, 2 / size)
+        unit = self._scale / size * sum(criterion.factors) * criterion.traits.summarises
+        is_simulator = self._problem.generator.architecture is None
+        return Chance(value if value > 0 else -math.inf, share, unit, is_simulator)
+
+    def _misfit(self, theta: Floats) -> str | None:
+        return self._agreed(lambda: self._own_misfit(theta))
+
+    def _own_misfit(self, theta: Floats) -> str | None:
+        if self._problem.criterion.traits.is_custom:  # which may aim at something else
+            return None
+        columns = len(self._problem.rows.y)
+        unnamed = ["y"] if columns == 1 else [f"column {index}" for index in range(columns)]
+        return find_misfit(
+            self._problem, self._data, list(map(str, self._names[0] or unnamed)), theta
+        )
 
 
-def _is_level(value: float, gradient: Floats) -> bool:
-    return bool(value < math.inf and abs(gradient).max() < 1e-5 * value)
+def _default_scale(criterion: Criterion, size: float) -> float:
+    if criterion.traits.summarises:  # n times whitened moments have residuals of variance 1
+        return size if criterion.traits.is_whitened else MOMENT_SCALE
+    return RANK_SCALE if criterion.traits.counts_ranks else 1.0
+
+
+def _is_level(theta: Floats, value: float, gradient: Floats) -> bool:
+    return bool(value < math.inf and abs(gradient * np.maximum(abs(theta), 1)).max() < 1e-5 * value)
+
+
+def _warn(message: str | None, depth: int = 0) -> None:
+    if message is not None:
+        warnings.warn(message, TrainingWarning, stacklevel=3 + depth)
 
 
 class Blueprint(NamedTuple):
@@ -323,3 +421,13 @@ def blueprint_of(objective: object) -> Blueprint:
         )
     x_columns = 0 if rows.x is None else len(rows.x)
     return Blueprint(objective.net, problem.distribution, rows.form, *objective._names, x_columns)
+
+
+def misfit_of(objective: Objective, theta: Floats) -> str | None:
+    """A warning, if the draws at theta are far from the data. One MPI rank may ask alone."""
+    with objective._backend.active():
+        misfit = objective._own_misfit(theta)
+    return misfit and (
+        f"the fit is poor: {misfit}. Use flatrank.minimize with no settings to find theta; "
+        "if it has, the generator may be unable to match y"
+    )

@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from .._backends import Backend
-from .._core import Array, Floats, Name, column_array, column_names
+from .._core import Array, Floats, Name, column_array, column_names, real_array
 from .._losses import Batch, weight_unit
 from .base_objective import keep
 from .generator import Generator
@@ -42,6 +42,13 @@ def with_weights(backend: Backend, rows: Batch, weights: Floats | None, shards: 
     unit = weight_unit(shards.largest(float(weights.max())))
     shares = backend.asarray(weights / unit, rows.y.dtype)
     return rows._replace(weights=shares, form=rows.form._replace(weight_unit=unit))
+
+
+def is_by_row(noise: Any, rows: Batch, generator: Generator) -> bool:
+    """Whether a noise array has draws for each row, for a loss that would take a pool too."""
+    shape = real_array("noise", noise).shape
+    by_row = len(shape) == 3 or (len(shape) == 2 and generator.n_inputs == 1)
+    return by_row and shape[0] == rows.y.shape[1]
 
 
 def read_noise_array(

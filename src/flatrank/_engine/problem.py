@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._backends import Backend, Evaluator, Feed, HostFunction, Pullback, Scalar
-from .._core import Array
-from .._losses import Batch, BumpTerm, Comparison, Comparisons, Criterion, RankTerm
+from .._core import Array, draw_key
+from .._losses import Batch, BumpTerm, Comparison, Comparisons, Criterion, MomentTerm, RankTerm
 from .generator import Generator, new_tape
 from .noise import draw_noise, draw_pool
 from .shards import ALONE, Shards
@@ -97,8 +97,8 @@ class Problem:
         self.idle_tapes.extend([run.tape for run in kept if run.tape is not None])
         return value, self.shards.add(self.backend, gradient)
 
-    def counts_and_slopes(self, theta: Array) -> tuple[list[Array], list[Array]]:
-        """Each rank term's counts (slices, bins), and their slopes (slices, bins, n_params)."""
+    def totals_and_slopes(self, theta: Array) -> tuple[list[Array], list[Array]]:
+        """Each term's totals (slices, bins), and their slopes (slices, bins, n_params)."""
         xp, tape = self.backend.xp, self._borrow_tape()
         counts, slopes = list[Array](), list[Array]()
         with self._together():
@@ -117,7 +117,8 @@ class Problem:
         for bin_ in range(slopes.shape[1]):
             seeds = self.backend.xp.zeros(slopes.shape[:2], "float64")
             seeds[:, bin_] = 1
-            each = part.by_slice(seeds) if part.by_slice else [part.pull_back(seeds)]
+            by_slice = part.by_slice if len(slopes) > 1 else None
+            each = by_slice(seeds) if by_slice else [part.pull_back(seeds)]
             for slice_, d_samples in enumerate(each):
                 slopes[slice_, bin_] += self._pull_back(run, d_samples)
 
@@ -159,18 +160,29 @@ class Problem:
     @cached_property
     def fused(self) -> HostFunction | None:
         """The whole evaluation as one compiled call, where the backend has that."""
-        net = self.generator.architecture
-        if net is None or not self.may_fuse or not self._repeats:
+        net, units, [term, *others] = (
+            self.generator.architecture,
+            self.generator.units,
+            self.criterion.terms,
+        )
+        if net is None or others or not self._repeats or self.backend.name != "cpu":
             return None
-        with self.backend.active():
-            feed, [ranking] = self._chunk(0)
+        if isinstance(term, MomentTerm):
+            moments = term.for_fusing(None if units is None else units[:2])
+            if moments is None or (units and units.x_scales):
+                return None
+            return self.backend.fuse(net, self._chunk(0).feed, moments, self.criterion.factors[0])
+        if not self.may_descend:
+            return None
+        feed, [ranking] = self._chunk(0)
         return self.backend.fuse(net, feed, ranking, self.criterion.factors[0])
 
     @property
-    def may_fuse(self) -> bool:
+    def may_descend(self) -> bool:
+        """Whether the backend may have compiled steps of Adam for it."""
         term, *others = self.criterion.terms
         alone = self.backend.name == "cpu" and self.shards.comm is None and not others
-        return alone and isinstance(term, RankTerm | BumpTerm)
+        return alone and self.generator.units is None and isinstance(term, RankTerm | BumpTerm)
 
     @cached_property
     def _plan(self) -> _Plan:
@@ -189,7 +201,7 @@ class Problem:
         draws = self.draws if traits.pooled else self.draws * rows
         tape_size = generator.tape_size(backend, features, draws)
         size = max(draws * draw_bytes, tape_size * generator.dtype.itemsize)
-        if traits.pooled:
+        if traits.pooled and traits.reads_rows:
             size += SOFT_RANK_BYTES * traits.copies * (rows + draws)
         kept = min(chunks, max(1, backend.kept_bytes // size))
         return _Plan(rows, chunks, kept, tape_size, {})
@@ -215,7 +227,8 @@ class Problem:
         start, rows = index * self._plan.rows, self.rows
         if self._plan.chunks > 1:
             rows = rows.take(slice(start, start + self._plan.rows))
-        rows = rows._replace(y=self.backend.asarray(rows.y, self.generator.dtype))
+        if self.criterion.traits.reads_rows:
+            rows = rows._replace(y=self.backend.asarray(rows.y, self.generator.dtype))
         start += self.shards.first_row
         chunk = Chunk(
             Feed(self._pool_noise()) if self.criterion.traits.pooled else self._feed(rows, start),
@@ -223,6 +236,21 @@ class Problem:
         )
         # An entry is never replaced, since a recording may point into it.
         return self._plan.cache.setdefault(index, chunk) if index < self._plan.kept else chunk
+
+    def fresh_noise(
+        self, shape: tuple[int, int], rng: np.random.Generator, *, stratified: bool = False
+    ) -> Array:
+        """(columns, draws) from the noise's distribution, or picked from the user's array."""
+        backend, given = self.backend, self.rows.noise if self.pool is None else self.pool
+        noise = backend.xp.empty(shape, self.generator.dtype)
+        if given is not None:
+            picked = np.unravel_index(rng.integers(given[0].size, size=shape[1]), given.shape[1:])
+            noise[:] = given[:, *(backend.asarray(axis, "int64") for axis in picked)]
+        elif stratified:
+            draw_pool(backend, noise, self.distribution, draw_key(rng))
+        else:
+            draw_noise(backend, noise, self.distribution, draw_key(rng), 0)
+        return noise
 
     def _pool_noise(self) -> Array:
         if self.pool is not None:

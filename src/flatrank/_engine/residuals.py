@@ -1,4 +1,4 @@
-"""A sum of rank losses as a sum of squares: r = sqrt(factor / slices) (share - 1 / bins)."""
+"""A loss as a sum of squares, for least-squares methods."""
 
 import math
 
@@ -12,40 +12,33 @@ def residuals_at(problem: Problem, theta: Floats, scale: float) -> Floats:
     backend = problem.backend
     with backend.active():
         totals = problem.totals(backend.asarray(theta, problem.generator.dtype))
-        counts = [backend.to_host(own) for own in totals]
-    return _residuals(problem, counts, scale)
+        totals = [backend.to_host(own) for own in totals]
+    return _join(problem, totals, [np.empty((*own.shape, 0)) for own in totals], scale)[0]
 
 
 def residuals_and_jacobian(problem: Problem, theta: Floats, scale: float) -> tuple[Floats, Floats]:
-    backend, rows = problem.backend, []
+    backend = problem.backend
     with backend.active():
-        both = problem.counts_and_slopes(backend.asarray(theta, problem.generator.dtype))
-        counts, slopes = ([backend.to_host(own) for own in part] for part in both)
-    with np.errstate(all="ignore"):
-        for own, d_own, factor in zip(counts, slopes, problem.criterion.factors, strict=True):
-            per_count = _per_count(own)[..., None]
-            d_shares = (
-                d_own - own[..., None] * per_count * d_own.sum(1, keepdims=True)
-            ) * per_count
-            rows.append(math.sqrt(scale * factor / len(own)) * d_shares.reshape(own.size, -1))
-    return _residuals(problem, counts, scale), np.vstack(rows)
+        both = problem.totals_and_slopes(backend.asarray(theta, problem.generator.dtype))
+        totals, slopes = ([backend.to_host(own) for own in part] for part in both)
+    return _join(problem, totals, slopes, scale)
 
 
 def count_residuals(problem: Problem) -> int:
-    return sum(term.histogram_size(problem.draws) for term in problem.criterion.terms)
+    """0 unless every term is a sum of squares."""
+    counts = [term.residual_count(problem.draws) for term in problem.criterion.terms]
+    return sum(counts) if all(counts) else 0
 
 
-def _residuals(problem: Problem, counts: list[Floats], scale: float) -> Floats:
-    return np.concatenate(
-        [
-            math.sqrt(scale * factor / len(own))
-            * (own * _per_count(own) - 1 / own.shape[1]).ravel()
-            for own, factor in zip(counts, problem.criterion.factors, strict=True)
-        ]
-    )
-
-
-def _per_count(counts: Floats) -> Floats:
-    """As in `Backend.flatness`, a slice whose counts all underflowed has shares of 0."""
-    total = counts.sum(axis=1, keepdims=True)
-    return 1 / np.where(total < 1e-300, math.inf, total)
+def _join(
+    problem: Problem, totals: list[Floats], slopes: list[Floats], scale: float
+) -> tuple[Floats, Floats]:
+    criterion, residuals, rows = problem.criterion, [], []
+    with np.errstate(all="ignore"):
+        for term, factor, *own in zip(
+            criterion.terms, criterion.factors, totals, slopes, strict=True
+        ):
+            values, jacobian = term.residuals(*own)
+            residuals.append(math.sqrt(scale * factor) * values)
+            rows.append(math.sqrt(scale * factor) * jacobian)
+    return np.concatenate(residuals), np.vstack(rows)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import zlib
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from .._backends import Backend
 from .._core import Array, Floats
-from .._losses import Batch, batch_scale
+from .._losses import Batch, Dataset, batch_scale
 
+T = TypeVar("T")
 _RELAYED = (StopIteration, KeyboardInterrupt, TypeError, ValueError, MemoryError)
 
 
@@ -60,7 +61,7 @@ class Shards:
         rank = 0 if self.comm is None else self.comm.Get_rank()
         return replace(self, first_row=sum(counts[:rank]), all_rows=sum(counts))
 
-    def from_first_rank(self, value: int) -> int:
+    def from_first_rank(self, value: T) -> T:
         return value if self.comm is None else self.comm.bcast(value)
 
     def add(self, backend: Backend, part: Array) -> Array:
@@ -79,6 +80,15 @@ class Shards:
         self.comm.Reduce(np.ascontiguousarray(part), total)
         self.comm.Bcast(total)
         return total
+
+    def dataset(
+        self, backend: Backend, rows: Batch, key: int, n_params: int, pooled: bool
+    ) -> Dataset:
+        data = Dataset(backend, rows, key, n_params, pooled=pooled)
+        if self.comm is not None:
+            data = replace(data, gather=self.comm.allgather, rank=self.comm.Get_rank())
+            _ = data.sample, data.size  # gathered now, so that one rank may read them alone
+        return data
 
     def scale_of(self, backend: Backend, batch: Batch) -> float:
         """The robust scale of all the ranks' y."""

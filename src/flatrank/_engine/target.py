@@ -20,8 +20,9 @@ from .._core import (
     to_numpy,
 )
 from .._losses import Loss
-from .base_objective import BaseObjective, Steps
+from .base_objective import BaseObjective, Chance, Steps
 from .network import MLP
+from .network_search import NetworkSearch
 from .shards import ALONE, Shards
 
 
@@ -34,7 +35,11 @@ class Target(NamedTuple):
     value_and_grad: Callable[[Floats], tuple[float, Floats]]
     hessp: Callable[[Floats, Floats], Floats]
     is_stuck_at: Callable[[Floats, float], bool]  # given the value there
-    misfit: Callable[[Floats], float | None]  # the rank distance from the data, if it is poor
+    misfit: Callable[[Floats], str | None]  # where the draws are far from the data
+    flaw: Callable[[Floats], str | None]  # how a user's generator breaks its contract
+    network_search: Callable[[], NetworkSearch | None]
+    version: Callable[[], object]  # another object once the function has changed
+    chance: Chance
 
 
 class _FunctionObjective(BaseObjective):
@@ -97,4 +102,8 @@ def as_target(objective: Any, theta: ArrayLike, needs_gradient: bool) -> Target:
         hessp=hessp,
         is_stuck_at=face._is_stuck_at,
         misfit=face._misfit,
+        flaw=face._flaw,
+        network_search=face._network_search,
+        version=face._version,
+        chance=face._chance(),
     )

@@ -4,8 +4,10 @@ from .base import Loss, criterion_of
 from .batch import Batch, Form, batch_scale, read_weights, weight_unit
 from .criterion import Comparisons, Criterion
 from .custom import CustomLoss
+from .dataset import Dataset
 from .direct import check_samples
 from .energy import EnergyScore
+from .moments import MomentTerm, RankMoments
 from .pooled import PooledRankLoss, PooledTerm
 from .rank import DEFAULT_TEMPERATURE, BumpLoss, BumpTerm, RankLoss, RankTerm
 from .sliced import Sliced, SlicedMean, directions, slice_rank_terms
@@ -21,12 +23,15 @@ __all__ = [
     "Comparisons",
     "Criterion",
     "CustomLoss",
+    "Dataset",
     "EnergyScore",
     "Form",
     "Loss",
+    "MomentTerm",
     "PooledRankLoss",
     "PooledTerm",
     "RankLoss",
+    "RankMoments",
     "RankTerm",
     "Sliced",
     "SlicedMean",

@@ -61,6 +61,7 @@ class Loss(ABC):
         kernels = select_backend(backend, threads, samples, y, weights)
         with kernels.active():
             call = DirectCall(self._criterion(), kernels, samples, y, weights, rng)
+            call.refuse_small_pool()
             value, d_totals = call.score()
             return value, call.pull_back(d_totals)
 
@@ -108,7 +109,7 @@ def criterion_of(loss: object, *, conditional: bool = False) -> Criterion:
     """The terms of a user's `loss=`."""
     if not isinstance(loss, Loss):
         hint = "; wrap a function in CustomLoss" if inspect.isroutine(loss) else ""
-        raise TypeError(f"loss must be a flatrank loss such as RankLoss(), not {loss!r}{hint}")
+        raise TypeError(f"loss must be a flatrank loss such as RankMoments(), not {loss!r}{hint}")
     refuse_overrides("loss", loss, _BYPASSED, "use CustomLoss(function)")
     criterion = loss._criterion()
     if conditional and criterion.traits.pooled:

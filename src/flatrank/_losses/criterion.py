@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from .._backends import Backend, Scalar
 from .._core import Array
 from .batch import Batch
+from .dataset import Dataset
 from .term import Comparison, Term, Traits
 
 
@@ -31,10 +32,13 @@ class Criterion:
         once = cache(scale) if len(self.terms) > 1 else scale
         return self.map(lambda term: term.at_scale(once))
 
+    def prepared(self, data: Dataset) -> Criterion:
+        return self.map(lambda term: term.prepared(data))
+
     def chunk_rows(self, backend: Backend, n: int, draws: int) -> int:
         """The most observations to compare at a time."""
         traits = self.traits
-        if not traits.splits_by_rows:
+        if not traits.splits_by_rows or not traits.reads_rows:
             return n
         if traits.pooled:  # each chunk sorts the pool again, which its rows should outweigh
             return max(draws, backend.chunk_rows // traits.copies)
@@ -84,6 +88,9 @@ def _both(one: Traits, other: Traits) -> Traits:
         pooled=other.pooled if one.pooled is None else one.pooled,
         least_pool=max(one.least_pool, other.least_pool),
         counts_ranks=one.counts_ranks and other.counts_ranks,
+        summarises=one.summarises or other.summarises,
+        is_whitened=one.is_whitened and other.is_whitened,
+        reads_rows=one.reads_rows or other.reads_rows,
         splits_by_rows=one.splits_by_rows and other.splits_by_rows,
         is_custom=one.is_custom or other.is_custom,
         copies=one.copies + other.copies,

@@ -10,11 +10,21 @@ from .._backends import Backend, Scalar, deliver
 from .._core import Array, Seed, column_array, draw_key, finite_array, is_device_array, real_array
 from .batch import Batch, Form, batch_scale, read_weights, weight_unit
 from .criterion import Comparisons, Criterion
+from .dataset import Dataset
+
+
+def takes_pool(criterion: Criterion, shape: tuple[int, ...], y_shape: tuple[int, ...]) -> bool:
+    """Whether samples of that shape are one pool, for y (dimensions, n)."""
+    (dimensions, rows), traits = y_shape, criterion.traits
+    if traits.pooled is not None or not traits.summarises:
+        return bool(traits.pooled)
+    by_row = len(shape) == 2 and dimensions == 1 and shape[0] == rows and shape[1] > 1
+    return len(shape) < 3 and not by_row
 
 
 def check_samples(criterion: Criterion, shape: tuple[int, ...], y: Array, weighted: bool) -> int:
     """The number of draws in samples of that shape, for y (dimensions, n)."""
-    (dimensions, rows), pooled = y.shape, criterion.traits.pooled
+    (dimensions, rows), pooled = y.shape, takes_pool(criterion, shape, y.shape)
     leading = () if pooled else (rows,)
     full = (*shape, 1) if len(shape) == len(leading) + 1 else shape
     if len(full) < 2 or full[:-2] + full[-1:] != (*leading, dimensions):
@@ -43,12 +53,13 @@ class DirectCall:
     ) -> None:
         given = real_array("samples", samples)
         self._dtype = dtype = "float32" if given.dtype.char == "f" else "float64"
-        self._backend, self._shape, self._pooled = backend, given.shape, criterion.traits.pooled
+        self._backend, self._shape = backend, given.shape
         self._on_device = [array for array in (samples, y, weights) if is_device_array(array)]
         finite_array("samples", given, dtype)
         columns = backend.asarray(column_array("y", y, dtype), dtype, copy=keep)
-        rows = columns.shape[1]
+        rows, self._pooled = columns.shape[1], takes_pool(criterion, given.shape, columns.shape)
         draws = check_samples(criterion, given.shape, columns, weights is not None)
+        self._draws = draws
         flat = given.ndim == (1 if self._pooled else 2)
         given = given.copy() if keep else given
         self._samples = given[..., None] if flat else given
@@ -58,11 +69,20 @@ class DirectCall:
             unit = weight_unit(counts.max())
             shares = backend.asarray(counts / unit, dtype)
         self.batch = Batch(columns, weights=shares, form=Form(flat, bool(self._on_device), unit))
-        self._criterion = criterion.at_scale(partial(batch_scale, backend, self.batch))
         self._key = draw_key(rng)
+        data = Dataset(backend, self.batch, self._key, None, draws, self._pooled)
+        criterion = criterion.at_scale(partial(batch_scale, backend, self.batch)).prepared(data)
+        self._criterion = criterion
         step = criterion.chunk_rows(backend, rows, draws)
         self._chunks = [slice(start, start + step) for start in range(0, rows, step)]
         self._first = self._compare(self._chunks[0])
+
+    def refuse_small_pool(self) -> None:
+        if self._draws < (least := self._criterion.traits.least_pool):
+            raise ValueError(
+                f"samples must be a pool of at least k = {least}, not {self._draws}: the gradient "
+                "would favour too wide a generator. Use RankMoments(), which is unbiased"
+            )
 
     def _compare(self, rows: slice) -> Comparisons:
         backend, batch, samples = self._backend, self.batch, self._samples

@@ -69,7 +69,7 @@ class PooledTerm(TemperedTerm):
         whole = self.dual  # it ranks draws among all the rows
         return Traits(pooled=True, least_pool=self.k, counts_ranks=True, splits_by_rows=not whole)
 
-    def histogram_size(self, draws: int) -> int:
+    def residual_count(self, draws: int) -> int:
         return self.k + 1
 
     def _jittered(self, backend: Backend, values: Array, key: int, first_row: int) -> Array:

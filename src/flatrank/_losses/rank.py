@@ -1,5 +1,6 @@
 """Losses that flatten the histogram of each observation's rank among its own K draws."""
 
+import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._backends import Backend, Law, Ranking, Scalar, Stream, select_backend
-from .._core import MAX_DRAWS, Array, Seed, finite_array, flag, positive_number, read_result
+from .._core import MAX_DRAWS, Array, Floats, Seed, finite_array, flag, positive_number, read_result
 from .base import Loss
 from .batch import Batch
 from .criterion import Criterion
@@ -92,8 +93,19 @@ class HistogramTerm(Term):
         if draws > MAX_DRAWS and not self.traits.pooled:
             raise ValueError(f"{name} takes at most {MAX_DRAWS} draws a row, not {draws}")
 
-    def histogram_size(self, draws: int) -> int:
+    def residual_count(self, draws: int) -> int:
         return draws + 1
+
+    def residuals(self, totals: Floats, slopes: Floats) -> tuple[Floats, Floats]:
+        """(share - 1 / bins) / sqrt(slices). Counts that all underflowed have shares of 0."""
+        sums, root = totals.sum(axis=1, keepdims=True), math.sqrt(len(totals))
+        per_count = 1 / np.where(sums < 1e-300, math.inf, sums)
+        shares = totals * per_count
+        d_shares = (slopes - shares[..., None] * slopes.sum(1, keepdims=True)) * per_count[
+            ..., None
+        ]
+        gaps = (shares - 1 / totals.shape[1]).ravel()
+        return gaps / root, d_shares.reshape(totals.size, slopes.shape[-1]) / root
 
     def compare(self, backend: Backend, samples: Array, observed: Any) -> Comparison:
         return Comparison(

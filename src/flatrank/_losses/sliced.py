@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._backends import Architecture, Backend, Scalar
-from .._core import MAX_SLICES, Array, whole_number
+from .._core import MAX_SLICES, Array, Floats, column_scale, combine_scales, whole_number
 from .base import Loss, criterion_of
 from .batch import Batch
 from .criterion import Criterion
+from .dataset import Dataset
 from .rank import HistogramTerm
 from .term import Comparison, Term, Traits
 
@@ -23,7 +24,8 @@ class Sliced(Loss):
     """The mean of a one-dimensional loss over random unit directions, for `y` of shape (n, d).
 
     `samples` is (n, K, d), or (m, d) for a pooled loss. The directions follow `rng`, like the
-    jitter. A default temperature uses the root mean square of the columns' robust scales.
+    jitter. Each column is first brought to the root mean square of the columns' robust scales, so
+    that all count alike in any units, and a default temperature uses that scale.
 
     Examples
     --------
@@ -88,10 +90,12 @@ def _flat(array: Array) -> Array:
     return array.reshape(len(array), -1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SlicedMean(Term):
     term: Term  # on slices
     slices: int
+    stretch: Floats | float = 1.0  # (dimensions, 1): brings the columns to one scale
+    key: int | None = None  # of the directions, if the term has summarised the data along them
 
     @property
     def traits(self) -> Traits:
@@ -104,15 +108,36 @@ class SlicedMean(Term):
     def at_scale(self, scale: Callable[[], float]) -> Term:
         return replace(self, term=self.term.at_scale(scale))
 
-    def histogram_size(self, draws: int) -> int:
-        return self.slices * self.term.histogram_size(draws)
+    def prepared(self, data: Dataset) -> Term:
+        scales = np.array([column_scale(np, column) for column in data.sample.y])
+        common = combine_scales(scales.tolist())
+        own = replace(self, stretch=common / np.where(scales > 0, scales, common)[:, None])
+        if not self.traits.summarises:
+            return own
+        project = own._projection(data.backend, data.rows.y, data.key)
+        return replace(own, term=self.term.prepared(data.seen_through(project)), key=data.key)
+
+    @property
+    def chance_value(self) -> float:
+        return self.term.chance_value
+
+    def residual_count(self, draws: int) -> int:
+        return self.term.residual_count(draws) * (1 if self.traits.summarises else self.slices)
+
+    def residuals(self, totals: Floats, slopes: Floats) -> tuple[Floats, Floats]:
+        return self.term.residuals(totals, slopes)
+
+    def _projection(self, backend: Backend, y: Array, key: int) -> _Projection:
+        matrix = self.stretch * directions(key, len(y), self.slices)
+        return _Projection(backend, matrix, y.dtype.name)
 
     def observe(
         self, backend: Backend, batch: Batch, key: int, first_row: int
     ) -> tuple[_Projection, Any]:
-        y = batch.y
-        project = _Projection(backend, directions(key, len(y), self.slices), y.dtype.name)
-        return project, self.term.observe(backend, batch._replace(y=project(y)), key, first_row)
+        project = self._projection(backend, batch.y, key if self.key is None else self.key)
+        if self.traits.reads_rows:
+            batch = batch._replace(y=project(batch.y))
+        return project, self.term.observe(backend, batch, key, first_row)
 
     def compare(
         self, backend: Backend, samples: Array, observed: tuple[_Projection, Any]

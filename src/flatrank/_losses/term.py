@@ -7,19 +7,24 @@ plain sums over rows, which lets them run in chunks. Arrays are laid out as the 
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from .._backends import Backend, Scalar
-from .._core import Array
+from .._core import Array, Floats
 from .batch import Batch
+from .dataset import Dataset
 
 
 class Traits(NamedTuple):
     pooled: bool | None = False  # one pool of draws, or K for each row; None takes either
     least_pool: int = 0
     counts_ranks: bool = False  # whether the totals are histograms (slices, bins)
+    summarises: bool = False  # whether it matches moments that it works out from all the data
+    is_whitened: bool = False  # whether n times its value is a chi-square statistic
+    reads_rows: bool = True  # whether it still needs the observations after that
     splits_by_rows: bool = True  # whether the totals are a sum over the observations
     is_custom: bool = False  # whether it calls a user's function
     copies: int = 1  # how many times over it holds the samples in memory
@@ -48,9 +53,22 @@ class Term(ABC):
         """This term with the defaults that depend on y's robust scale filled in."""
         return self
 
-    def histogram_size(self, draws: int) -> int:
-        """The bins of all its slices, if it counts ranks."""
+    def prepared(self, data: Dataset) -> Term:
+        """This term with whatever it works out from all the observations."""
+        return self
+
+    @property
+    def chance_value(self) -> float:
+        """n times the loss that the true distribution has on average; NaN if it is not known."""
+        return math.nan
+
+    def residual_count(self, draws: int) -> int:
+        """The squares of which it is the sum; 0 if it is no such sum."""
         return 0
+
+    def residuals(self, totals: Floats, slopes: Floats) -> tuple[Floats, Floats]:
+        """Their roots and Jacobian, from the totals and those totals' slopes (..., n_params)."""
+        raise NotImplementedError
 
     def on_slices(self) -> Term:
         """This term as the mean over the leading axis, as the rank losses are already."""

@@ -25,7 +25,7 @@ from .._core import (
     whole_number,
 )
 from .._data import Layout, match_names, read_bounds, read_whole_numbers, read_y
-from .._engine import MLP, CustomGenerator, as_distribution, as_generator
+from .._engine import MLP, CustomGenerator, as_distribution, as_generator, with_units
 from .._losses import Loss, criterion_of, read_weights, weight_unit
 from .._optimize import Callback, Status, check_reporting, single_threaded_blas
 from .._transforms import column_of
@@ -155,7 +155,7 @@ def fit(
         groups=None if groups is None else read_groups(groups, y, n),
         bounds=read_bounds(bounds, counted, layout),
         rounded=read_whole_numbers(whole_numbers, counted, layout),
-        net=net,
+        net=net and with_units(net, None),  # it works on standardised data
         noise=distribution,
         overrides=overrides,
         warm_start=warm_start,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields
 from functools import cached_property, partial
@@ -17,6 +18,7 @@ from .._core import (
     Array,
     Floats,
     Record,
+    TrainingWarning,
     as_result,
     checked_array,
     draw_key,
@@ -34,6 +36,7 @@ from .._engine import (
     blueprint_of,
     draw_noise,
     generate,
+    misfit_of,
     net_record,
     read_net,
     read_theta,
@@ -69,13 +72,13 @@ def to_model(objective: Objective, theta: ArrayLike | OptimizeResult) -> Generat
     -------
     Model
         Its draws are the generator's outputs, untouched. With a `CustomGenerator` it cannot be
-        saved, but it pickles if the function does.
+        saved, but it pickles if the function does. With a `TrainingWarning` if the fit is poor.
 
     Examples
     --------
     >>> net = fr.MLP([1, 10, 1])
-    >>> objective = fr.Objective(net, rng.normal(size=500), fr.PooledRankLoss(k=16), rng=0)
-    >>> result = fr.minimize(objective, net.init(rng=0), "L-BFGS-B")
+    >>> objective = fr.Objective(net, rng.normal(size=500), rng=0)
+    >>> result = fr.minimize(objective, net.init(rng=0))
     >>> fr.to_model(objective, result).sample(7).shape
     (7,)
     """
@@ -83,6 +86,8 @@ def to_model(objective: Objective, theta: ArrayLike | OptimizeResult) -> Generat
     result = as_result(theta)
     generator = as_generator(plan.net)
     parameters = np.array(to_numpy(read_theta(generator, result["x"])), np.float64)
+    if (misfit := misfit_of(objective, parameters)) is not None:
+        warnings.warn(misfit, TrainingWarning, stacklevel=2)
     layout = Layout(generator.n_outputs, plan.form.flat, plan.y_names)
     inputs = Inputs(plan.x_names, (None,) * plan.x_columns) if plan.x_columns else None
     history = np.array(result.get("history", ()), np.float64)

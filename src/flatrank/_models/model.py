@@ -31,8 +31,8 @@ from .._core import (
     whole_number,
 )
 from .._data import Inputs, Layout, Schema
+from .._engine import RankCheck, RankTally, Views, default_draws
 from .._storage import pickled_record, save_record
-from .diagnostics import RankCheck, Views, default_draws, judge_flatness, rank_counts
 from .law import RowLaws, crps_of, deviation_of
 
 if TYPE_CHECKING:
@@ -211,19 +211,19 @@ class Model(ABC):
     ) -> RankCheck:
         """Rank each observation among fresh draws, and test whether the ranks are uniform.
 
-        Use data that the model was not fitted to. `draws` is K; by default up to 19.
+        With `x`, it also tests whether they depend on any input. Use data that the model was
+        not fitted to. `draws` is K; by default up to 19.
         """
         (observed, given), generator = self._read_pair(y, x), random_generator(rng)
         dimensions, n = observed.shape
         k = default_draws(n) if draws is None else whole_number("draws", draws, most=MAX_DRAWS)
-        views = Views(self._layout, observed, generator)
-        step, counts = max(1, 4 * CHUNK_VALUES // (k * len(views.names))), []
+        views = Views(list(map(self._layout.label, range(dimensions))), observed, generator)
+        tally = RankTally(views, given, k, generator)
+        step = max(1, 4 * CHUNK_VALUES // (k * len(views.names)))
         for start in range(0, n, step):
             rows = slice(start, start + step)
-            samples = self._draw(CPU, given[:, rows], k, generator).reshape(dimensions, -1)
-            seen = views(observed[:, rows])
-            counts.append(rank_counts(views(samples).reshape(len(seen), -1, k), seen, generator))
-        return judge_flatness(np.sum(counts, axis=0), views.names)
+            tally.add(self._draw(CPU, given[:, rows], k, generator), observed[:, rows], rows)
+        return tally.result()
 
     def plot(self, y: ArrayLike, x: Any = None, rng: Seed = None) -> Figure:
         """The fit against y, a Q-Q plot, the rank histogram and the loss. Needs the plot extra.

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core import Floats, is_whole
 from .._data import Layout
-from .diagnostics import RankCheck
+from .._engine import RankCheck
 from .table.parents import normal_scores
 
 try:

@@ -127,11 +127,13 @@ def train(
                     break
     except KeyboardInterrupt:
         status, step = Status.INTERRUPTED, max(step, 0 if descent is None else descent.reached)
+        step += step < end and float(log[step + 1]) != 0  # taken, but not yet counted
     result = so_far()
     result["history"] = result["history"].copy()
     if status == Status.FINISHED and step > len(start.history) and not math.isfinite(result.fun):
         status = Status.NOT_FINITE
     if status in (Status.INTERRUPTED, Status.NOT_FINITE):
-        result.update(x=backend.to_host(state[3]).copy(), fun=float(log[0]))
+        # The moments belong to the last parameters, so a run goes on from those.
+        result.update(last_x=result.x, x=backend.to_host(state[3]).copy(), fun=float(log[0]))
     result.update(ending(status))
     return result

@@ -1,4 +1,4 @@
-"""Minimising an objective, by Adam or by a SciPy method."""
+"""Minimising an objective: with no settings, by Adam or by a SciPy method."""
 
 from __future__ import annotations
 
@@ -22,20 +22,24 @@ from .._core import (
 )
 from .._engine import STUCK, Shards, Steps, Target, as_target, shards_of
 from .blas import single_threaded_blas
+from .convergence import Resampled, converge
 from .loop import Schedule, Start, train
 from .monitor import Callback, Monitor, Status, check_reporting, ending, interruptible
 from .scipy_methods import METHODS, VALUE_ONLY, minimize_by_scipy
+from .verdict import judge
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
+
+DEFAULT_STEPS, DEFAULT_RATE = 200, 1e-3
 
 
 def minimize(
     objective: Callable[[Any], Any],
     theta: ArrayLike | OptimizeResult,
-    method: str = "adam",
-    steps: int = 200,
-    learning_rate: float | Callable[[int], float] = 1e-3,
+    method: str | None = None,
+    steps: int | None = None,
+    learning_rate: float | Callable[[int], float] | None = None,
     batch_size: int | None = None,
     callback: Callback | None = None,
     *,
@@ -43,6 +47,8 @@ def minimize(
     progress: bool | None = None,
 ) -> OptimizeResult:
     """Minimise an objective from `theta`. Neither is changed.
+
+    With no settings it runs until it has converged, in any units of the data or the parameters.
 
     Parameters
     ----------
@@ -52,19 +58,20 @@ def minimize(
         Adam goes on from a result of its own just where that ended, so with the same settings
         10 + 10 steps equal 20, and the history and the steps' numbers run on. Of any other
         result, `x` is the start. If the loss has changed, pass `result.x`.
-    method : str
+    method : str, optional
         "adam", which draws fresh noise at each step, or any method of `scipy.optimize.minimize`,
-        which runs on the objective's frozen noise.
-    steps : int
-        Adam's steps, or the most iterations of a SciPy method.
-    learning_rate : float or callable
-        Adam's step size, or a function from the step's number, counted from 0, to it.
+        which runs on the objective's frozen noise. Without it, `options` ask for L-BFGS-B, and
+        `steps`, `learning_rate`, `batch_size` or a result of Adam's ask for Adam.
+    steps : int, optional
+        Adam's steps, 200 by default, or the most iterations of a SciPy method.
+    learning_rate : float or callable, optional
+        Adam's step size, 1e-3 by default, or a function from the step's number, counted from 0.
     batch_size : int, optional
         Rows in each of Adam's steps, shuffled anew every epoch. By default all.
     callback : callable, optional
         Gets an `OptimizeResult` with `x`, `fun`, `nit` and `history` after each step, and may
-        raise `StopIteration`. Under Adam `fun` is the loss from which the step was taken, and
-        the callback may give the objective new data with `resample`.
+        raise `StopIteration`. Under Adam `fun` is the loss from which the step was taken. A
+        callback that gives the objective new data with `resample` asks for Adam too.
     options : dict, optional
         Passed on to a SciPy method. It may hold its `bounds` and `constraints` too.
     progress : bool, optional
@@ -80,18 +87,24 @@ def minimize(
 
     Examples
     --------
-    >>> result = fr.minimize(lambda v: ((v - 3) @ (v - 3), 2 * (v - 3)), [0.0], "L-BFGS-B")
+    >>> result = fr.minimize(lambda v: ((v - 3) @ (v - 3), 2 * (v - 3)), [0.0])
     >>> result.x.round(3)
     array([3.])
     """
     shards = shards_of(objective)
     with shards.together("theta and minimize's settings") as shared:
-        names = {name.lower(): name for name in ("adam", *METHODS)}
-        method = one_of("method", names.get(str(method).lower(), method), names.values())
         earlier = as_result(theta)
+        if method is not None:
+            names = {name.lower(): name for name in ("adam", *METHODS)}
+            method = one_of("method", names.get(str(method).lower(), method), names.values())
+        elif options and learning_rate is None and batch_size is None:
+            method = "L-BFGS-B"
+        elif (steps, learning_rate, batch_size) != (None,) * 3 or "moments" in earlier:
+            method = "adam"
         target = as_target(objective, earlier["x"], needs_gradient=method not in VALUE_ONLY)
         start = _read_start(target.start, earlier if method == "adam" else {})
-        steps = whole_number("steps", steps, 0, MAX_STEPS)
+        steps = DEFAULT_STEPS if steps is None else whole_number("steps", steps, 0, MAX_STEPS)
+        learning_rate = DEFAULT_RATE if learning_rate is None else learning_rate
         if not callable(learning_rate):
             learning_rate = positive_number("learning_rate", learning_rate)
         if batch_size is not None:
@@ -110,15 +123,21 @@ def minimize(
         callback = partial(_report_together, shards, callback)
 
     with single_threaded_blas():
+        if method is None:
+            try:
+                with Monitor(None, callback, progress) as monitor:
+                    result = converge(target, monitor)
+            except Resampled:
+                method = "adam"
         if method == "adam":
             schedule = Schedule(steps=steps, learning_rate=learning_rate)
             result = _minimize_by_adam(target, follow, start, schedule, callback, progress)
-        else:
+        elif method is not None:
             with Monitor(steps, callback, progress) as monitor:
                 result = minimize_by_scipy(target, method, steps, options or {}, monitor)
         with interruptible(result):
-            if result.success and steps and (distance := target.misfit(result.x)):
-                result.update(_poor_fit(method, distance))
+            if steps:
+                judge(result, target, method, options or {})
     if result.status in (Status.INTERRUPTED, Status.STUCK, Status.NOT_FINITE):
         message = STUCK if result.status == Status.STUCK else result.message
         warnings.warn(message, TrainingWarning, stacklevel=2)
@@ -129,6 +148,7 @@ def _read_start(theta: Floats, earlier: Mapping[str, Any]) -> Start:
     if "moments" not in earlier:
         return Start(theta)
     moments = read_result("the result's moments", earlier["moments"], (2, len(theta)))
+    theta = read_result("the result's last_x", earlier.get("last_x", theta), theta.shape)
     return Start(theta, moments, np.asarray(earlier["history"], np.float64))
 
 
@@ -156,20 +176,6 @@ def _minimize_by_adam(
             elif stalled and result.fun - losses[0] > 10 * abs(losses[0]):
                 result.update(ending(Status.POOR_FIT))
     return result
-
-
-def _poor_fit(method: str, distance: float) -> dict[str, Any]:
-    cure = (
-        "Raise steps or learning_rate, or pass this result back in to go on, by method='BFGS' too"
-        if method == "adam"
-        else "Try PooledRankLoss if there is no x, another start, or tighter tolerances in options"
-    )
-    return {
-        "status": int(Status.POOR_FIT),
-        "success": False,
-        "message": f"the fit is poor: its cdf is up to {distance:.2f} from the data's. {cure}. "
-        "If that does not help, the generator may be unable to match y",
-    }
 
 
 def _report_together(shards: Shards, callback: Callback | None, so_far: OptimizeResult) -> None:

@@ -21,9 +21,10 @@ REFRESH_SECONDS = 0.1
 
 
 class Status(IntEnum):
-    """How a run ended. The numbers stay clear of those that SciPy's methods use."""
+    """How a run ended. The numbers from 100 on stay clear of SciPy's."""
 
     FINISHED = 0
+    OUT_OF_STEPS = 1  # as in most of SciPy's methods
     STOPPED = 99  # as in SciPy
     INTERRUPTED = 100
     STUCK = 101
@@ -33,6 +34,9 @@ class Status(IntEnum):
 
 _MESSAGES = {
     Status.FINISHED: "took all the steps",
+    Status.OUT_OF_STEPS: (
+        "reached the limit of steps; raise steps, or pass this result back in to go on"
+    ),
     Status.STOPPED: "the callback raised StopIteration",
     Status.INTERRUPTED: "interrupted; returning the best parameters so far",
     Status.STUCK: "the gradient is zero at the start: the draws are too far from y",
@@ -78,7 +82,11 @@ class Monitor:
     """Tells the user of each step. Reads the loss from a device only when someone will see it."""
 
     def __init__(
-        self, steps: int, callback: Callback | None, progress: bool | None, unit: str = "step"
+        self,
+        steps: int | None,
+        callback: Callback | None,
+        progress: bool | None,
+        unit: str = "step",
     ) -> None:
         self._callback = callback
         self._bar: Any = None

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._core import Floats
-from .._engine import Target
+from .._engine import Barrier, Target
 from .monitor import Monitor, Status, ending, make_result
 
 if TYPE_CHECKING:
@@ -21,7 +21,6 @@ _HESSIAN_PRODUCT = ("Newton-CG", "trust-ncg", "trust-krylov", "trust-constr")
 _HESSIAN = ("trust-exact", "dogleg")
 METHODS = _GRADIENT + _HESSIAN_PRODUCT + _HESSIAN + VALUE_ONLY
 _LARGEST_INT = 2**31 - 1
-_OUT_OF_STEPS = "reached the limit of steps; raise steps, or pass this result back in to go on"
 # The status by which each method says that it ran out of iterations or evaluations; else 1.
 _LIMIT_STATUS = {
     "SLSQP": (9,),
@@ -44,7 +43,7 @@ class _Run:
         self._steps, self._monitor = steps, monitor
         self.best = self._latest = (math.inf, target.start)
         self.history: list[float] = []
-        self.evaluations = 0
+        self.evaluations, self._barrier = 0, Barrier()
 
     def _note(self, value: float, x: Floats) -> None:
         self.evaluations += 1
@@ -60,7 +59,7 @@ class _Run:
     def value_and_grad(self, x: Floats) -> tuple[float, Floats]:
         value, gradient = self._target.value_and_grad(x)
         self._note(value, x)
-        return value, gradient
+        return self._barrier(value, gradient)
 
     def hessian(self, x: Floats) -> Floats:
         matrix = np.array([self._target.hessp(x, unit) for unit in np.eye(len(x))])
@@ -74,7 +73,7 @@ class _Run:
 
     def iterated(self, x: Floats, _state: object = None) -> None:
         if len(self.history) == self._steps:
-            raise _Halt(None)
+            raise _Halt(Status.OUT_OF_STEPS)
         known = (value for value, point in (self._latest, self.best) if np.array_equal(point, x))
         value = next(known, None)
         if value is None:
@@ -101,10 +100,12 @@ def minimize_by_scipy(
         arguments["hessp"] = target.hessp
     elif method in _HESSIAN:
         arguments["hess"] = run.hessian
-    # These two count evaluations, not iterations, so `iterated` ends them.
+    # A cap on evaluations must not end a run before its steps do. The first two have no other.
     limits = {
         "TNC": {"maxfun": min(100 * steps, _LARGEST_INT)},
         "COBYLA": {"maxiter": min((len(start) + 2) * (steps + 1), _LARGEST_INT)},
+        "L-BFGS-B": {"maxiter": steps, "maxfun": _LARGEST_INT},
+        "COBYQA": {"maxiter": steps, "maxfev": _LARGEST_INT},
     }
     arguments["options"] = own = {**limits.get(method, {"maxiter": steps}), **options}
     arguments |= {name: own.pop(name) for name in ("bounds", "constraints") if name in own}
@@ -128,8 +129,7 @@ def minimize_by_scipy(
         if not outcome["fun"] <= run.best[0]:
             outcome.pop("jac", None)  # it belongs to a worse point than the one returned
     except _Halt as halt:
-        out_of_steps = {"status": 1, "success": False, "message": _OUT_OF_STEPS}
-        outcome = out_of_steps if halt.args[0] is None else ending(halt.args[0])
+        outcome = ending(halt.args[0])
     except KeyboardInterrupt:
         outcome = ending(Status.INTERRUPTED)
     return make_result(**{**outcome, **run.so_far(*run.best)})
@@ -139,7 +139,7 @@ def _explain(method: str, status: int, message: str) -> str:
     """SciPy's reason for a failure, which may be just "ABNORMAL: ", with what to do."""
     said = f'{method} says "{message.strip(" :.")}"'
     if status in _LIMIT_STATUS.get(method, (1,)):
-        return f"{_OUT_OF_STEPS} ({said})"
+        return f"{ending(Status.OUT_OF_STEPS)['message']} ({said})"
     return (
         f"the line search or trust region found no lower point ({said}). If the loss is low "
         "enough, rounding or a kink (EnergyScore has many) ended the run, and x is good. If not, "

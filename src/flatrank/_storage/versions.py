@@ -7,11 +7,11 @@ VERSION_OF_KIND = {
     **dict.fromkeys(["unconditional", "conditional", "forecaster"], 1),
     **dict.fromkeys(["generator", "column", "link", "table", "direct"], 2),
 }
-VERSION = max(VERSION_OF_KIND.values())
+VERSION = 3  # adds the units of a network from MLP.scaled_to
 
 
 def version_of(record: Record) -> int:
-    return VERSION_OF_KIND[record["kind"]]
+    return 3 if "y_units" in record.get("net", ()) else VERSION_OF_KIND[record["kind"]]
 
 
 def check_version(what: str, version: int) -> None:

@@ -34,6 +34,8 @@ def run_losses(dtype):
     net = fr.MLP([2, 2], dtype=dtype)
     pooled = fr.Sliced(fr.PooledRankLoss(130) + fr.PooledRankLoss(3, dual=True), 2)
     fr.Objective(net, y, pooled, 141, rng=0, **weighted)(net.init(0))
+    fr.RankMoments().value_and_grad(y[:141] + 1, y, **weighted)
+    fr.Objective(net, y, None, 3, x=y[:, 0], rng=0, **weighted)(net.init(0))
     fr.soft_rank(y[:9], rng.standard_normal(17_000), 0.1, **CUDA)  # carries in several passes
 
 

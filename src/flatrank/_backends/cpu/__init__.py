@@ -19,13 +19,16 @@ from ..base import (
     AdamSettings,
     Architecture,
     Backend,
+    Basis,
     Descent,
     Epochs,
     Feed,
     HostFunction,
     Law,
+    Moments,
     Pullback,
     Ranking,
+    RankMap,
     Scalar,
     Stream,
 )
@@ -33,7 +36,7 @@ from ..trunk import LEVEL_WEIGHTS, LEVELS, LOGITS, Trunk, TrunkData, TrunkSettin
 from .threads import ThreadPolicy
 
 if TYPE_CHECKING:
-    from .kernels import Comparisons, Fused, Kernels, Network
+    from .kernels import Comparisons, Fused, Kernels, Legendre, Network
 
 from . import runtime, threads
 
@@ -88,6 +91,10 @@ def _comparisons(ranking: Ranking, draws: int) -> Comparisons:
     return _kernels(y).BumpComparisons(y, weights, draws, sharpness, width)
 
 
+def _legendre(basis: Basis, like: Array) -> Legendre:
+    return _kernels(like).Legendre(*basis)
+
+
 class CpuBackend(Backend):
     name = "cpu"
     xp = np
@@ -133,18 +140,18 @@ class CpuBackend(Backend):
         run = _kernels(theta).Run(network, theta, *feed, tape, tabulate, self._policy)
         return run.out, run.pull_back
 
-    def fuse(self, net: Architecture, feed: Feed, ranking: Ranking, weight: float) -> HostFunction:
-        rows = feed.noise.shape[1]
-        return _kernels(feed.noise).Fused(
-            _fed_network(net, feed),
-            feed.noise,
-            feed.x,
-            _comparisons(ranking, feed.draws),
-            weight,
-            self.generator_tape_size(net, net.widths[0] - len(feed.noise), rows),
-            self._may_tabulate(net, rows),
-            self._policy,
-        )
+    def fuse(
+        self, net: Architecture, feed: Feed, loss: Ranking | Moments, weight: float
+    ) -> HostFunction:
+        kernels, rows = _kernels(feed.noise), feed.noise.shape[1]
+        tape_size = self.generator_tape_size(net, net.widths[0] - len(feed.noise), rows)
+        tabulate = self._may_tabulate(net, rows)
+        common = (_fed_network(net, feed), *feed, weight, tape_size, tabulate, self._policy)
+        if isinstance(loss, Ranking):
+            return kernels.FusedRanks(_comparisons(loss, feed.draws), *common)
+        (knots, pieces), basis, target, weights = loss
+        legendre = _legendre(basis, feed.noise)
+        return kernels.FusedMoments(knots, pieces, legendre, target, weights, *common)
 
     def descent(
         self, fused: HostFunction, y: Array, epochs: Epochs | None, key: int, scale: float
@@ -199,6 +206,26 @@ class CpuBackend(Backend):
 
     def binomial_pull_back(self, ranks: Array, weights: Array | None, d_counts: Array) -> Array:
         return _kernels(ranks).binomial_pull_back(ranks, weights, d_counts, self._policy)
+
+    def smooth_ranks(self, values: Array, ranks: RankMap) -> tuple[Array, Array]:
+        return _kernels(values).smooth_ranks(values, *ranks, self._policy)
+
+    def legendre_sums(
+        self, ranks: Array, basis: Basis, covariates: Array | None, weights: Array | None
+    ) -> Array:
+        return _legendre(basis, ranks).sums(ranks, covariates, weights, self._policy)
+
+    def legendre_pull_back(
+        self,
+        ranks: Array,
+        slopes: Array,
+        basis: Basis,
+        covariates: Array | None,
+        weights: Array | None,
+        d_sums: Array,
+    ) -> Array:
+        kernels = _legendre(basis, ranks)
+        return kernels.pull_back(ranks, slopes, covariates, weights, d_sums, self._policy)
 
     def energy_total(
         self, samples: Array, y: Array, weights: Array | None, dimensions: int

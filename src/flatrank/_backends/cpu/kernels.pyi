@@ -59,18 +59,31 @@ class Comparisons:
     def counts(self, samples: _Array, policy: ThreadPolicy) -> _Array: ...
     def pull_back(self, samples: _Array, d_counts: _Array, policy: ThreadPolicy) -> _Array: ...
 
-class Fused:
+class Legendre:
     def __init__(
-        self,
-        network: Network,
-        noise: _Array,
-        x: _Array | None,
-        comparisons: Comparisons,
-        weight: float,
-        tape_size: int,
-        may_tabulate: bool,
-        policy: ThreadPolicy,
+        self, orders: int, crossed: int, factors: _Array | None, with_squares: bool
     ) -> None: ...
+    def sums(
+        self,
+        ranks: _Array,
+        covariates: _Array | None,
+        weights: _Array | None,
+        policy: ThreadPolicy,
+    ) -> _Array: ...
+    def pull_back(
+        self,
+        ranks: _Array,
+        slopes: _Array,
+        covariates: _Array | None,
+        weights: _Array | None,
+        d_sums: _Array,
+        policy: ThreadPolicy,
+    ) -> _Array: ...
+
+# Every Fused takes the network, noise, x, draws, weight, tape_size, may_tabulate and policy.
+_Common: TypeAlias = tuple[Network, _Array, _Array | None, int, float, int, bool, ThreadPolicy]
+
+class Fused:
     def __call__(
         self, theta: _Array, scale: float, with_gradient: bool
     ) -> tuple[float, _Array | None]: ...
@@ -88,17 +101,30 @@ class SoftRanks:
     def pull_back(self, d_ranks: _Array, policy: ThreadPolicy) -> tuple[_Array, _Array]: ...
 
 _Batches: TypeAlias = Batches
-_Fused: TypeAlias = Fused
+_Legendre: TypeAlias = Legendre
 
 class Kernels(Protocol):
     Batches: type[Batches]
-    Fused: type[Fused]
+    Legendre: type[Legendre]
     Run: type[Run]
     Network: type[Network]
     SoftRanks: type[SoftRanks]
+    def FusedRanks(self, comparisons: Comparisons, *common: *_Common) -> Fused: ...
+    def FusedMoments(
+        self,
+        knots: _Array,
+        pieces: _Array,
+        legendre: _Legendre,
+        target: _Array,
+        weights: _Array,
+        *common: *_Common,
+    ) -> Fused: ...
+    def smooth_ranks(
+        self, values: _Array, knots: _Array, pieces: _Array, policy: ThreadPolicy
+    ) -> tuple[_Array, _Array]: ...
     def RankDescent(
         self,
-        fused: _Fused,
+        fused: Fused,
         batches: _Batches | None,
         y: _Array | None,
         x: _Array | None,

@@ -15,11 +15,13 @@ from ..base import (
     AdamSettings,
     Architecture,
     Backend,
+    Basis,
     Evaluator,
     Feed,
     Law,
     Pullback,
     Ranking,
+    RankMap,
     Scalar,
     Stream,
 )
@@ -145,6 +147,26 @@ class CudaBackend(Backend):
 
     def binomial_pull_back(self, ranks: Array, weights: Array | None, d_counts: Array) -> Array:
         return losses.binomial_pull_back(self._device, ranks, weights, d_counts)
+
+    def smooth_ranks(self, values: Array, ranks: RankMap) -> tuple[Array, Array]:
+        return losses.smooth_ranks(self._device, values, ranks)
+
+    def legendre_sums(
+        self, ranks: Array, basis: Basis, covariates: Array | None, weights: Array | None
+    ) -> Array:
+        return losses.legendre_sums(self._device, ranks, basis, covariates, weights)
+
+    def legendre_pull_back(
+        self,
+        ranks: Array,
+        slopes: Array,
+        basis: Basis,
+        covariates: Array | None,
+        weights: Array | None,
+        d_sums: Array,
+    ) -> Array:
+        given = basis, covariates, weights, d_sums
+        return losses.legendre_pull_back(self._device, ranks, slopes, *given)
 
     def energy_total(
         self, samples: Array, y: Array, weights: Array | None, dimensions: int

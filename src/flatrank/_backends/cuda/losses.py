@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import cache
 
 from ..._core import Array
-from ..base import Ranking
-from .launch import THREADS, Device, Program
+from ..base import Basis, Ranking, RankMap
+from .launch import THREADS, Device, Kernel, Program
 from .totals import add_partials
 
 REGISTER_DRAWS = {4: 32, 8: 20}  # by itemsize: up to here a thread has the bins in registers
@@ -145,3 +145,51 @@ def binomial_pull_back(
     blocks = kernel.blocks(rows, groups=slices, shared=8 * k)
     kernel(slices * blocks, ranks, weights, rows, k, blocks, d_counts, d_ranks, shared=8 * k)
     return d_ranks
+
+
+def _moment_kernel(device: Device, name: str, like: Array) -> Kernel:
+    return device.kernel(Program(("moments",), f"float{8 * like.itemsize}"), name)
+
+
+def smooth_ranks(device: Device, values: Array, table: RankMap) -> tuple[Array, Array]:
+    kernel, items = _moment_kernel(device, "smooth_ranks", values), values.size
+    ranks, slopes = (device.cupy.empty(values.shape, values.dtype) for _ in range(2))
+    places = table.knots.shape[1]
+    kernel(kernel.blocks(items), values, items // len(values), items, *table, places, ranks, slopes)
+    return ranks, slopes
+
+
+def _legendre_sizes(ranks: Array, basis: Basis) -> tuple[tuple[Array, ...], int]:
+    """The arguments that both kernels take, and the number of features."""
+    columns, (orders, crossed, products, _) = len(ranks), basis
+    count = columns * orders + (0 if products is None else len(products))
+    return (columns, ranks.size // columns, ranks.shape[-1], orders, crossed, products), count
+
+
+def legendre_sums(
+    device: Device, ranks: Array, basis: Basis, covariates: Array | None, weights: Array | None
+) -> Array:
+    kernel, squares = _moment_kernel(device, "legendre_sums", ranks), int(basis.with_squares)
+    sizes, count = _legendre_sizes(ranks, basis)
+    blocks = kernel.blocks(sizes[1], groups=count)
+    partials = device.cupy.empty(((1 + squares) * count, blocks, 1), "float64")
+    arguments = (ranks, covariates, weights, *sizes, blocks, squares, partials)
+    kernel(count * blocks, *arguments, shared=8 * WARPS)
+    return add_partials(device, partials).reshape(1, -1)
+
+
+def legendre_pull_back(
+    device: Device,
+    ranks: Array,
+    slopes: Array,
+    basis: Basis,
+    covariates: Array | None,
+    weights: Array | None,
+    d_sums: Array,
+) -> Array:
+    kernel, squares = _moment_kernel(device, "legendre_pull_back", ranks), int(basis.with_squares)
+    sizes, count = _legendre_sizes(ranks, basis)
+    d_values = device.cupy.empty(ranks.shape, ranks.dtype)
+    arguments = (ranks, covariates, weights, *sizes, count, squares, d_sums, slopes, d_values)
+    kernel(kernel.blocks(ranks.size), *arguments)
+    return d_values

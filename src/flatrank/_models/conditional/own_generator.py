@@ -11,7 +11,7 @@ import numpy as np
 from ..._core import Array, draw_key
 from ..._data import describe_inputs
 from ..._engine import MLP, Minibatches, Problem, Steps, as_generator
-from ..._losses import Batch, EnergyScore, RankLoss, criterion_of, slice_rank_terms
+from ..._losses import Batch, Dataset, EnergyScore, RankLoss, criterion_of, slice_rank_terms
 from ..._optimize import Hook, Schedule, Start, interruptible, train
 from ..._transforms import fit_features, some_rows
 from ..arguments import FitArguments, check_rows
@@ -69,6 +69,9 @@ def fit_own_generator(arguments: FitArguments, x: Any) -> tuple[EnsembleModel, O
     problem = pose(
         held if held.all() else ~held, criterion=criterion.at_scale(lambda: 1), draws=draws
     )
+    if criterion.traits.summarises:
+        data = Dataset(backend, problem.rows, pooled=False)
+        problem = replace(problem, criterion=problem.criterion.prepared(data))
     judge = pose(
         np.flatnonzero(held)[:HELD_OUT_ROWS], criterion=criterion_of(EnergyScore()), draws=16
     )

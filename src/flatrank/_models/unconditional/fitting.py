@@ -8,13 +8,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..._backends import Backend
-from ..._core import MAX_NOISE_COLUMNS, Floats
-from ..._engine import MLP, choose_draws, poor_distance
-from ..._losses import PooledRankLoss, Sliced, criterion_of, directions, slice_rank_terms
+from ..._core import MAX_NOISE_COLUMNS, Array, Floats
+from ..._engine import MLP, choose_draws, mid_ranks, takes_pool
+from ..._losses import (
+    Batch,
+    Dataset,
+    PooledRankLoss,
+    Sliced,
+    criterion_of,
+    directions,
+    slice_rank_terms,
+)
 from ..._optimize import Status, interruptible
 from ..._transforms import Encoding, some_rows, without_outliers
 from ..arguments import FitArguments
-from ..diagnostics import rank_distance
 from .clustered import clustered_start
 from .marginal import Tail, fit_tails
 from .model import UnconditionalModel
@@ -105,7 +112,9 @@ def train_generator(
         # Steps in proportion to the units' heights keep the network rising.
         heights = start.net.unpack(start.theta)[1][0]
         start.net.unpack(step_sizes)[1][0][:] = np.minimum(heights, 1)
-    recipe = _override(recipe, arguments.overrides, len(latent))
+    recipe = _override(
+        recipe, arguments.overrides, backend, backend.asarray(latent, start.net.dtype)
+    )
     trainer = Trainer(backend, start, step_sizes, latent, recipe, rng)
     result = trainer.run(arguments.callback, arguments.progress)
 
@@ -116,7 +125,7 @@ def train_generator(
         with interruptible(result):
             distances = [_distance(backend, candidate, summary) for candidate in candidates]
             best = candidates[int(np.argmin(distances))]
-            if not min(distances) <= poor_distance(n):
+            if not min(distances) <= 0.02 + 1.6 / np.sqrt(n):
                 result["warning"] = (
                     f"the fit is poor: its cdf is up to {min(distances):.2f} from the data's. "
                     "Look at model.plot(y), and try more steps or a larger net"
@@ -124,15 +133,18 @@ def train_generator(
     return best, tails, result
 
 
-def _override(recipe: Recipe, overrides: dict[str, Any], dimensions: int) -> Recipe:
+def _override(recipe: Recipe, overrides: dict[str, Any], backend: Backend, latent: Array) -> Recipe:
     if recipe is POLISH and "grow_k" in overrides:  # K needs steps to grow in
         recipe = replace(recipe, steps=1000, stop_early=True)
     recipe = replace(recipe, **overrides)
-    draws = choose_draws(recipe.criterion, overrides.get("draws"), recipe.draws)
+    criterion, draws = slice_rank_terms(recipe.criterion, len(latent)), overrides.get("draws")
+    if criterion.traits.summarises:
+        pooled = takes_pool(criterion, False, draws)
+        criterion = criterion.prepared(Dataset(backend, Batch(latent), pooled=pooled))
     return replace(
         recipe,
-        criterion=slice_rank_terms(recipe.criterion, dimensions),
-        draws=draws,
+        criterion=criterion,
+        draws=choose_draws(criterion, draws, recipe.draws),
         stop_early=recipe.stop_early and "steps" not in overrides,
     )
 
@@ -172,4 +184,6 @@ def _distance(backend: Backend, sampler: Sampler, latent: Floats) -> float:
     onto = np.eye(dimensions)
     if dimensions > 1:
         onto = np.vstack([onto, directions(0, dimensions, 8).T])
-    return rank_distance(onto @ draws, onto @ latent)
+    # Taken at the middle of the observations' jumps, so that rounded data do not inflate it.
+    pairs = zip(np.sort(onto @ draws), np.sort(onto @ latent), strict=True)
+    return max(float(np.abs(mid_ranks(pool, y) - mid_ranks(y, y)).max()) for pool, y in pairs)

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._core import Floats
-from ..._engine import MLP
-from ..diagnostics import mid_ranks
+from ..._engine import MLP, mid_ranks
 
 FIRST_UNITS = 5
 MAX_UNITS = 128

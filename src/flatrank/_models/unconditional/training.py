@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._backends import Backend, Scalar
 from ..._core import Array, Floats, draw_key
-from ..._engine import Minibatches, Problem, Steps, as_generator
+from ..._engine import Minibatches, Problem, RankTally, Steps, Views, as_generator
 from ..._losses import (
     DEFAULT_TEMPERATURE,
     Batch,
@@ -20,12 +20,10 @@ from ..._losses import (
     SlicedMean,
     Term,
     criterion_of,
-    directions,
     slice_rank_terms,
 )
 from ..._optimize import Callback, Hook, Schedule, Start, StoppingRule, train
 from ..._transforms import some_rows
-from ..diagnostics import judge_flatness, rank_counts
 from .sampler import Sampler
 
 if TYPE_CHECKING:
@@ -170,9 +168,10 @@ class Trainer:
         dimensions, n = observed.shape
         key = draw_key(self._rng)
         draws = replace(self._start, theta=theta).draw(self._backend, n * self._k, key)
-        onto = directions(key, dimensions, dimensions).T
-        samples = (onto @ draws).reshape(dimensions, n, self._k)
-        return judge_flatness(rank_counts(samples, onto @ observed, self._rng)).pvalue > 0.05
+        views = Views([""] * dimensions, observed, self._rng)
+        tally = RankTally(views, observed[:0], self._k, self._rng)
+        tally.add(draws.reshape(dimensions, n, self._k), observed)
+        return tally.result().pvalue > 0.05
 
 
 def _with_k(criterion: Criterion, draws: int, share: float) -> tuple[Criterion, int]:

@@ -1,0 +1,103 @@
+"""All the observations, for the terms that summarise them before any draw is made."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._backends import Backend
+from .._core import Array, Floats
+from .batch import Batch
+
+SAMPLE_ROWS = 2**15
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """This process's rows. Whatever involves the other ranks' rows is collective."""
+
+    backend: Backend
+    rows: Batch
+    key: int = 0
+    n_params: int | None = None  # of the generator, where there is one
+    independent_draws: int = 0  # their number, or that for each row, if they are not stratified
+    pooled: bool = True
+    gather: Callable[[Any], list[Any]] | None = None  # every rank's part, in order
+    rank: int = 0
+    view: Callable[[Array], Array] | None = None  # what a term sees in place of y
+
+    def seen_through(self, view: Callable[[Array], Array]) -> Dataset:
+        return replace(self, view=view)
+
+    @cached_property
+    def size(self) -> float:
+        """The rows that the data are worth.
+
+        Whole weights are counts. Others give Kish's effective size, (sum w)^2 / sum w^2.
+        """
+        if self._weights is None:
+            return float(self._totals.sum())
+        weights, unit = self._weights, self.rows.form.weight_unit
+        own = np.square(weights).sum(), np.count_nonzero(weights * unit % 1)
+        (squares, fractions), total = np.sum(self._gather(own), axis=0), float(self._totals.sum())
+        return float(total**2 / squares) if fractions else min(total * unit, 2.0**53)
+
+    @cached_property
+    def sample(self) -> Batch:
+        """y and x of up to SAMPLE_ROWS rows, in float64 on the host, which need no weights.
+
+        It has one row from each equal share of the total weight. So a few rows come as they are,
+        and whole weights come as repeated rows.
+        """
+        y, x = zip(*self._gather(self._own_sample()), strict=True)
+        return Batch(np.hstack(y), None if self.rows.x is None else np.hstack(x))
+
+    def _own_sample(self) -> tuple[Floats, Floats]:
+        backend, rows, totals, weights = self.backend, self.rows, self._totals, self._weights
+        counted = 0 if weights is None else sum(self._gather(np.count_nonzero(weights)))
+        count = min(SAMPLE_ROWS, max(round(self.size), counted))
+        rows, own = Batch(rows.y, rows.x), None
+        if weights is not None or count < totals.sum():
+            shares = (np.arange(count) + np.random.default_rng(0).random(count)) / count
+            places = shares * totals.sum() - totals[: self.rank].sum()
+            places = places[(places >= 0) & (places < totals[self.rank])]
+            if weights is not None:
+                places = np.searchsorted(weights.cumsum()[:-1], places, "right")
+            # A rank with no share still takes a row, and drops it, so that no array is empty.
+            rows, own = rows.take(backend.asarray(np.append(places, 0), "int64")), len(places)
+        y = backend.to_host(self._seen(rows).y)
+        x = y[:0] if rows.x is None else backend.to_host(rows.x)
+        return y[:, :own].astype(np.float64), x[:, :own].astype(np.float64)
+
+    def mean(self, sums: Callable[[Batch], Array]) -> Floats:
+        """The weighted mean over all the rows, given the weighted sums over some."""
+        own = sum(self.backend.to_host(sums(chunk)) for chunk in self._chunks())
+        return sum(self._gather(own)) / self._totals.sum()
+
+    def _chunks(self) -> Iterator[Batch]:
+        columns, n = self.rows.y.shape
+        step = max(1, self.backend.chunk_rows // (columns if self.view is None else 32))
+        for start in range(0, n, step):
+            yield self._seen(self.rows.take(slice(start, start + step)))
+
+    def _seen(self, rows: Batch) -> Batch:
+        y = self.backend.asarray(rows.y, rows.y.dtype)
+        return rows._replace(y=y if self.view is None else self.view(y))
+
+    def _gather(self, part: Any) -> list[Any]:
+        return [part] if self.gather is None else self.gather(part)
+
+    @cached_property
+    def _weights(self) -> Floats | None:
+        weights = self.rows.weights
+        return None if weights is None else self.backend.to_host(weights).astype(np.float64)
+
+    @cached_property
+    def _totals(self) -> Floats:
+        """Each rank's weight."""
+        own = self.rows.y.shape[1] if self._weights is None else self._weights.sum()
+        return np.array(self._gather(own), np.float64)
