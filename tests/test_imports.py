@@ -13,14 +13,14 @@ KERNELS = Path(__file__).parent.parent / "pyx"
 # A part may import its own modules, and the parts of the rows above its own.
 LAYERS = [
     ["_core"],
-    ["_backends"],
+    ["_backends", "_plots"],
     ["_losses"],
     ["_engine"],
     ["_optimize"],
     ["_data"],
     ["_transforms"],
     ["_storage"],
-    ["_models"],
+    ["_models", "_simulators"],
     ["sklearn", "torch", "jax", "__init__"],
     ["__main__"],
 ]

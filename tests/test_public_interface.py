@@ -18,6 +18,8 @@ TESTS = Path(__file__).parent
 MADE_BY_FUNCTIONS = (
     fr.Model,
     fr.Forecaster,
+    fr.SimulatorResult,
+    fr.RankTestResult,
     RankCheck,
     Forecast,
     PanelForecast,

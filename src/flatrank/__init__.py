@@ -15,6 +15,7 @@ from ._losses import (
 )
 from ._models import Forecaster, Model, fit, fit_forecaster, to_model
 from ._optimize import minimize
+from ._simulators import RankTestResult, SimulatorResult, fit_simulator, rank_test
 from ._storage import load
 
 __all__ = [
@@ -31,14 +32,18 @@ __all__ = [
     "PooledRankLoss",
     "RankLoss",
     "RankMoments",
+    "RankTestResult",
+    "SimulatorResult",
     "Sliced",
     "TrainingWarning",
     "__version__",
     "check_gradient",
     "fit",
     "fit_forecaster",
+    "fit_simulator",
     "load",
     "minimize",
+    "rank_test",
     "show_config",
     "soft_rank",
     "to_model",

@@ -84,6 +84,7 @@ ONLY_REFUSED = {
         [lambda n: fr.fit(KNOWN, table(n))],
     ),
     "columns of `y` with `x`, or variables in a series": (256, [lambda n: fit_series(table(n))]),
+    "a simulator's free parameters": (64, [lambda n: fr.fit_simulator(stop, Y, [(0, 1)] * n)]),
     "`lags`": (4096, [lambda n: fr.fit_forecaster(SERIES, lags=n)]),
     "`size` of a sample": (2**40, [lambda n: model().sample(n), lambda n: model().rvs((n, n))]),
 }

@@ -81,9 +81,9 @@ def test_a_repeated_value_is_drawn_as_often_and_the_rest_is_fitted(code, share):
 
 
 def test_a_constant_is_reproduced():
-    result = fr.minimize(fr.Objective(NET, np.full(50, 3.0), rng=0), NET.init(0))
+    result = fr.minimize(fr.Objective(NET, np.full(50, 1.7e9), rng=0), NET.init(0))
     assert result.success
-    np.testing.assert_allclose(NET(result.x, [-2, 0, 2]), 3, rtol=2e-3)
+    np.testing.assert_allclose(NET(result.x, [-2, 0, 2]), 1.7e9, rtol=1e-10)
 
 
 def test_several_columns_keep_their_units_and_their_dependence():
@@ -299,3 +299,53 @@ def test_adam_goes_on_after_ctrl_c_as_if_nothing_had_happened():
         first = fr.minimize(objective, theta, "adam", 12, 0.5, callback=interrupt)
     whole = fr.minimize(objective, theta, "adam", 12, 0.5)
     assert np.array_equal(fr.minimize(objective, first, "adam", 5, 0.5).x, whole.x)
+
+
+def test_a_slope_on_timestamps_is_found_beside_its_intercept():
+    def regression(theta, inputs):
+        design = np.column_stack([np.ones(len(inputs)), inputs])
+        return design @ theta, lambda d: d @ design
+
+    x = 1.7e9 + R(4).uniform(0, 86_400, 300)
+    y = 50 + 1e-4 * (x - 1.7e9) + 2 * R(5).normal(size=300)
+    result = fit(regression, y, [0, 0, 1], inputs=2, x=x)
+    assert result.success
+    np.testing.assert_allclose(result.x[1:], [np.polyfit(x - 1.7e9, y, 1)[0], 2], rtol=0.1)
+
+
+@pytest.mark.parametrize("with_pullback", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_shape_does_not_jump_across_its_pole(with_pullback, seed):
+    def weibull(theta, z):
+        logs = np.log(-special.log_ndtr(-z))
+        out = theta[1] * np.exp(logs / theta[0])
+
+        def pullback(d):
+            return [-(d * out * logs).sum() / theta[0] ** 2, (d * out).sum() / theta[1]]
+
+        return out, pullback if with_pullback else None
+
+    y = 10 * R(seed).weibull(4, 150)
+    np.testing.assert_allclose(
+        fit(weibull, y, [1, 1]).x, stats.weibull_min.fit(y, floc=0)[::2], rtol=0.1
+    )
+
+
+@pytest.mark.parametrize("total", [1, 100, 6000])
+def test_a_table_of_shares_is_checked_like_one_of_counts(total):
+    values, shares = np.arange(13), stats.binom(12, 0.5).pmf(np.arange(13))
+    weights = np.round(total * shares) if total > 100 else total * shares
+    assert fit(line, values, [1, 1], weights=weights).success
+    assert not fit(
+        lambda t, z: (-t[0] * special.log_ndtr(-z), None), values, [1], weights=weights
+    ).success
+
+
+def test_data_that_float32_cannot_resolve_are_refused():
+    with pytest.raises(ValueError, match=r"y varies too little.*float64"):
+        fr.Objective(fr.MLP([1, 4, 1], dtype="float32"), 1.7e9 + 10 * R(0).normal(size=99))
+
+
+def test_a_network_that_fits_is_a_success_although_its_loss_still_falls():
+    result = fr.minimize(fr.Objective(NET, COLUMNS["two modes"], rng=0), NET.init(0), "BFGS")
+    assert (result.nit, result.success) == (200, True)

@@ -2,7 +2,7 @@
 
 from . import cpu
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def show_config() -> None:

@@ -10,6 +10,8 @@ MAX_SLICES = 4096
 MAX_THREADS = 1024
 MAX_STEPS = 10**9
 
+MAX_SIMULATOR_PARAMS = 64
+
 MAX_NOISE_COLUMNS = 2048
 # A fit's memory grows with the square of the columns, and faster with x or lags.
 MAX_COLUMNS = 1024

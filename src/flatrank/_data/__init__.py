@@ -7,6 +7,7 @@ from .inputs import Inputs, describe_inputs
 from .layout import Layout, read_table, read_y
 from .panel import LongColumns, Panel, split_series, split_x
 from .reader import Labels, Table, Times, match_names
+from .rows import read_groups, repeat_rows
 from .schema import Schema, describe_x
 from .series import Series, known_ahead, known_during, read_series
 from .supports import read_bounds, read_whole_numbers
@@ -30,10 +31,12 @@ __all__ = [
     "known_during",
     "match_names",
     "read_bounds",
+    "read_groups",
     "read_series",
     "read_table",
     "read_whole_numbers",
     "read_y",
+    "repeat_rows",
     "split_series",
     "split_x",
 ]

@@ -1,4 +1,4 @@
-"""Whether a user's generator keeps the contract on which an objective relies."""
+"""What a few trial runs show of a user's generator: above all, whether it keeps its contract."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Audit:
         """A slope of exactly 0, here and further on, in a parameter that changes the draws."""
         for index in np.flatnonzero(gradient == 0).tolist() if len(theta) <= MOST_PARAMS else ():
             moved = self._moved(theta, index, 0.1)
-            if self._differ(theta, moved) and self._slopes(moved)[index] == 0:
+            if self._differ(theta, moved) and self._slopes(moved)[0, index] == 0:
                 return f"the slope in theta[{index}] is 0, although it changes the draws; {CURE}"
         return None
 
@@ -59,6 +59,16 @@ class Audit:
                     f"or with counts, so finite differences will not move it; {CURE}"
                 )
         return None
+
+    def decorrelation(self, theta: Floats) -> Floats:
+        """Moves in theta, as columns near the axes, whose effects on the draws are unrelated."""
+        slopes = self._slopes(theta, 4 * len(theta))
+        sizes, axes = np.linalg.norm(slopes, axis=0), np.eye(len(theta))
+        if np.isfinite(sizes).all() and (seen := sizes > 0).any():
+            _, spreads, turn = np.linalg.svd(slopes[:, seen] / sizes[seen], full_matrices=False)
+            root = turn.T / np.where(spreads > 1e-9, spreads, 1) @ turn
+            axes[np.ix_(seen, seen)] = root * sizes[seen] / sizes[seen, None]
+        return axes
 
     def _moved(self, theta: Floats, index: int, share: float) -> Floats:
         moved = theta.copy()
@@ -76,11 +86,13 @@ class Audit:
     def _draws(self, theta: Floats, inputs: Floats) -> Floats:
         return self._backend.to_host(self._run(theta, inputs)[0])
 
-    def _slopes(self, theta: Floats) -> Floats:
-        """Of a random sum of the draws; NaN with no pullback."""
-        out, pull_back = self._run(theta, self._inputs)
-        seeds = self._backend.asarray(np.random.default_rng(0).normal(size=out.shape), "float64")
+    def _slopes(self, theta: Floats, count: int = 1) -> Floats:
+        """(count, n_params): of random sums of the draws; NaN with no pullback."""
+        backend, (out, pull_back) = self._backend, self._run(theta, self._inputs)
+        seeds = np.random.default_rng(0).normal(size=(count, *out.shape))
         try:
-            return self._backend.to_host(pull_back(seeds))
+            return np.array(
+                [backend.to_host(pull_back(backend.asarray(own, "float64"))) for own in seeds]
+            )
         except NoDerivativeError:
-            return np.full(len(theta), np.nan)
+            return np.full((count, len(theta)), np.nan)

@@ -46,7 +46,9 @@ class Chance(NamedTuple):
     value: float = -math.inf  # that the true distribution would have, if that is known
     share: float = 1e-6  # of the value, by which it changes to no purpose
     unit: float = 0  # a change of 1 in a chi-square statistic, if that is known
+    limit: float = 0  # that the true distribution would seldom pass, if that is known
     is_simulator: bool = False  # whether finite steps should confirm a minimum
+    is_network: bool = False  # whether the check of the fit alone decides
 
 
 class Barrier:
@@ -168,6 +170,10 @@ class BaseObjective(ABC):
     def _flaw(self, theta: Floats) -> str | None:
         """How a user's generator breaks its contract, if it does."""
         return None
+
+    def _decorrelation(self, theta: Floats) -> Floats:
+        """Columns that are moves in theta with unrelated effects."""
+        return np.eye(len(theta))
 
     def _network_search(self) -> NetworkSearch | None:
         return None

@@ -57,7 +57,7 @@ def _round_to_ties(drawn: Floats, observed: Floats) -> None:
     values, counts = np.unique(observed, return_counts=True)
     if len(values) == len(observed):
         return
-    halves = np.diff(values / 2) if len(values) > 1 else np.array([1e-3 * abs(values[0]) or 1e-3])
+    halves = np.diff(values / 2) if len(values) > 1 else np.array([1e-6 * (abs(values[0]) or 1)])
     edges = np.append(values[0] - halves[0], values + np.append(halves, halves[-1])[: len(values)])
     cells = edges.searchsorted(drawn)
     tied = np.concatenate([[False], counts > 1, [False]])[cells]

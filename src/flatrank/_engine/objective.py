@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,6 +40,8 @@ from .observations import check_same_order, is_by_row, read_noise_array, read_ro
 from .problem import Problem, derive_key
 from .residuals import count_residuals, residuals_and_jacobian, residuals_at
 from .shards import open_shards
+
+T = TypeVar("T")
 
 DEFAULT_DRAWS = 10
 SIMULATOR_DRAWS = 32  # for each row of x: their noise shows in a few parameters
@@ -334,7 +336,7 @@ class Objective(BaseObjective):
             return None
         return self._agreed(lambda: test(Audit(self._problem), *given))
 
-    def _agreed(self, finding: Callable[[], str | None]) -> str | None:
+    def _agreed(self, finding: Callable[[], T]) -> T:
         """What the first rank finds."""
         with self._shards.together(), self._backend.active():
             found = finding()
@@ -361,15 +363,23 @@ class Objective(BaseObjective):
     def _version(self) -> object:
         return self._problem
 
+    def _decorrelation(self, theta: Floats) -> Floats:
+        return self._agreed(lambda: Audit(self._problem).decorrelation(theta))
+
     def _chance(self) -> Chance:
         criterion, size = self._problem.criterion, self._data.size
-        values = [term.chance_value for term in criterion.terms]
-        value = self._scale / max(size, FEW_ROWS) * float(np.dot(criterion.factors, values))
+        traits, is_network = criterion.traits, isinstance(self._net, MLP)
+        usual = float(np.dot(criterion.factors, [term.chance_value for term in criterion.terms]))
+        unit = self._scale / size * traits.summarises
         falls_to_zero = count_residuals(self._problem) and self._problem.rows.x is None
-        share = 0.02 if falls_to_zero else min(0.02, 2 / size)
-        unit = self._scale / size * sum(criterion.factors) * criterion.traits.summarises
-        is_simulator = self._problem.generator.architecture is None
-        return Chance(value if value > 0 else -math.inf, share, unit, is_simulator)
+        return Chance(
+            value=self._scale / max(size, FEW_ROWS) * usual if usual > 0 else -math.inf,
+            share=0.02 if falls_to_zero else min(0.02, 2 / size),
+            unit=unit * sum(criterion.factors),
+            limit=unit * (usual + 2 * math.sqrt(usual)) if traits.is_whitened else 0,
+            is_simulator=not is_network,
+            is_network=is_network and not traits.is_custom,
+        )
 
     def _misfit(self, theta: Floats) -> str | None:
         return self._agreed(lambda: self._own_misfit(theta))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .._backends import Backend
@@ -21,9 +22,9 @@ def read_rows(
     """y and x, checked and on the backend; what is not given comes from old."""
     rows, dtype = old, generator.dtype
     if y is not None or old.y is None:
-        rows = rows._replace(y=keep(backend, column_array("y", y, dtype), dtype))
+        rows = rows._replace(y=keep(backend, _resolved("y", y, dtype), dtype))
     if x is not None:
-        rows = rows._replace(x=keep(backend, column_array("x", x, dtype), dtype))
+        rows = rows._replace(x=keep(backend, _resolved("x", x, dtype), dtype))
     if len(rows.y) != generator.n_outputs:
         raise ValueError(f"y has {len(rows.y)} columns, but net has {generator.n_outputs} outputs")
     if rows.x is not None and rows.x.shape[1] != rows.y.shape[1]:
@@ -34,6 +35,20 @@ def read_rows(
             f"to have one for noise; it has {generator.n_inputs}"
         )
     return rows
+
+
+def _resolved(name: str, value: ArrayLike | None, dtype: np.dtype[Any]) -> Array:
+    """(columns, rows), unless the dtype would round a column's spread away."""
+    columns = column_array(name, value, dtype)
+    if isinstance(columns, np.ndarray) and columns.itemsize > dtype.itemsize:
+        some = columns[:, :: 1 + columns.shape[1] // 256].astype(np.float64)
+        spreads, steps = some.std(axis=1), np.finfo(dtype).eps * np.abs(some[:, 0])
+        if ((np.ptp(some, axis=1) > 1e-6 * steps) & (spreads < 8 * steps)).any():
+            raise ValueError(
+                f"{name} varies too little beside its size for {dtype} to hold it; "
+                f"use a float64 network, or subtract a typical value from {name}"
+            )
+    return columns
 
 
 def with_weights(backend: Backend, rows: Batch, weights: Floats | None, shards: Shards) -> Batch:

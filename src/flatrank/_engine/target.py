@@ -37,6 +37,7 @@ class Target(NamedTuple):
     is_stuck_at: Callable[[Floats, float], bool]  # given the value there
     misfit: Callable[[Floats], str | None]  # where the draws are far from the data
     flaw: Callable[[Floats], str | None]  # how a user's generator breaks its contract
+    decorrelation: Callable[[Floats], Floats]
     network_search: Callable[[], NetworkSearch | None]
     version: Callable[[], object]  # another object once the function has changed
     chance: Chance
@@ -103,6 +104,7 @@ def as_target(objective: Any, theta: ArrayLike, needs_gradient: bool) -> Target:
         is_stuck_at=face._is_stuck_at,
         misfit=face._misfit,
         flaw=face._flaw,
+        decorrelation=face._decorrelation,
         network_search=face._network_search,
         version=face._version,
         chance=face._chance(),

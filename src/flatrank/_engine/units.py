@@ -29,7 +29,10 @@ class Units(NamedTuple):
 def units_of(y: Floats, x: Floats | None, output_activation: str) -> Units:
     """For y (d, n) and x (features, n). A bounded output keeps its bounds."""
     centres, scales = _centres_and_scales(y)
-    if output_activation != "identity":
+    if output_activation == "identity":  # a constant column stays so, whatever theta is
+        pairs = zip(scales, np.ptp(y, axis=1), strict=True)
+        scales = tuple(scale if spread else 1e-12 * scale for scale, spread in pairs)
+    else:
         if output_activation in ("tanh", "sigmoid"):
             scales = (1.0,) * len(y)
         else:

@@ -7,9 +7,11 @@ from .custom import CustomLoss
 from .dataset import Dataset
 from .direct import check_samples
 from .energy import EnergyScore
+from .features import FeatureSet, legendre, legendre_variances
 from .moments import MomentTerm, RankMoments
 from .pooled import PooledRankLoss, PooledTerm
 from .rank import DEFAULT_TEMPERATURE, BumpLoss, BumpTerm, RankLoss, RankTerm
+from .rank_map import normal_scores, uniform_ranks
 from .sliced import Sliced, SlicedMean, directions, slice_rank_terms
 from .soft_rank import soft_rank
 from .term import Comparison, Term, Traits
@@ -25,6 +27,7 @@ __all__ = [
     "CustomLoss",
     "Dataset",
     "EnergyScore",
+    "FeatureSet",
     "Form",
     "Loss",
     "MomentTerm",
@@ -41,8 +44,12 @@ __all__ = [
     "check_samples",
     "criterion_of",
     "directions",
+    "legendre",
+    "legendre_variances",
+    "normal_scores",
     "read_weights",
     "slice_rank_terms",
     "soft_rank",
+    "uniform_ranks",
     "weight_unit",
 ]

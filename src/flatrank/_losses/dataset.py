@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +15,7 @@ from .._core import Array, Floats
 from .batch import Batch
 
 SAMPLE_ROWS = 2**15
+TABLE_ROWS = 1000.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,14 +39,38 @@ class Dataset:
     def size(self) -> float:
         """The rows that the data are worth.
 
-        Whole weights are counts. Others give Kish's effective size, (sum w)^2 / sum w^2.
+        Whole weights are counts. Others give Kish's effective size, (sum w)^2 / sum w^2, unless
+        they are a table's shares: its few rows would hide any misfit.
         """
         if self._weights is None:
             return float(self._totals.sum())
+        if self.is_table_of_shares:
+            return TABLE_ROWS
+        return self._kish_size or min(
+            float(self._totals.sum()) * self.rows.form.weight_unit, 2.0**53
+        )
+
+    @cached_property
+    def is_table_of_shares(self) -> bool:
+        """Whether a few uneven weights add up to 1, or to 100."""
+        if self._weights is None or not 0 < self._kish_size < min(50, 0.95 * self._counted):
+            return False
+        total = self._totals.sum() * self.rows.form.weight_unit
+        return any(math.isclose(total, whole, rel_tol=0.005) for whole in (1, 100))
+
+    @cached_property
+    def _kish_size(self) -> float:
+        """0 for whole weights."""
+        assert self._weights is not None
         weights, unit = self._weights, self.rows.form.weight_unit
         own = np.square(weights).sum(), np.count_nonzero(weights * unit % 1)
-        (squares, fractions), total = np.sum(self._gather(own), axis=0), float(self._totals.sum())
-        return float(total**2 / squares) if fractions else min(total * unit, 2.0**53)
+        squares, fractions = np.sum(self._gather(own), axis=0)
+        return float(self._totals.sum() ** 2 / squares) if fractions else 0.0
+
+    @cached_property
+    def _counted(self) -> int:
+        """The rows that have a weight above 0."""
+        return 0 if self._weights is None else sum(self._gather(np.count_nonzero(self._weights)))
 
     @cached_property
     def sample(self) -> Batch:
@@ -58,8 +84,7 @@ class Dataset:
 
     def _own_sample(self) -> tuple[Floats, Floats]:
         backend, rows, totals, weights = self.backend, self.rows, self._totals, self._weights
-        counted = 0 if weights is None else sum(self._gather(np.count_nonzero(weights)))
-        count = min(SAMPLE_ROWS, max(round(self.size), counted))
+        count = min(SAMPLE_ROWS, max(round(self.size), self._counted))
         rows, own = Batch(rows.y, rows.x), None
         if weights is not None or count < totals.sum():
             shares = (np.arange(count) + np.random.default_rng(0).random(count)) / count

@@ -14,9 +14,21 @@ from .._core import Floats, column_scale
 SCORE_TAIL = 8.0  # how far normal scores go on past the last knot
 
 
-def uniform_ranks(backend: Backend, sample: Floats, knots: int, dtype: DTypeLike) -> RankMap:
-    """The map of each column of sample (columns, n) to about 2 F - 1, for its cdf F."""
-    return _fit(backend, sample, knots, dtype, lambda p: np.concatenate([[-1], 2 * p - 1, [1]]))
+def uniform_ranks(
+    backend: Backend, sample: Floats, knots: int, dtype: DTypeLike, squeeze: float = 1
+) -> RankMap:
+    """The map of each column of sample (columns, n) to about 2 F - 1, for its cdf F.
+
+    A squeeze above 1 divides F's normal scores, which leaves the tails more room.
+    """
+    from scipy.special import ndtr, ndtri
+
+    def heights(p: Floats) -> Floats:
+        return np.concatenate(
+            [[-1], 2 * (p if squeeze == 1 else ndtr(ndtri(p) / squeeze)) - 1, [1]]
+        )
+
+    return _fit(backend, sample, knots, dtype, heights)
 
 
 def normal_scores(backend: Backend, sample: Floats, knots: int, dtype: DTypeLike) -> RankMap:
@@ -45,7 +57,7 @@ def _fit(
     levels = np.sin(np.linspace(edge, math.pi / 2 - edge, count)) ** 2
     places_of_knots = (levels * n + 1e-6).astype(int)  # so that no last digit decides
     knots, pieces = np.full((len(sample), places), np.nan), np.zeros((len(sample), places, 8))
-    steepest = math.sqrt(np.finfo(dtype).max)
+    steepest = float(np.finfo(dtype).max) ** 0.75
     for column, ordered in enumerate(np.sort(sample.astype(dtype)).astype(np.float64)):
         own = np.unique(ordered[places_of_knots])
         own = own[np.append(True, np.diff(own / 2) > 1 / steepest)]

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._backends import Backend
-from .._core import Floats, check_aligned, to_numpy
-from .._data import Labels, Layout, Table, Times
+from .._core import Floats
+from .._data import Layout
 from .._engine import MLP
 from .._optimize import Callback
 from .._transforms import Encoding, fit_encoding
@@ -61,19 +61,3 @@ def check_rows(arguments: FitArguments, x_rows: int) -> None:
         raise ValueError("y has 1 sample; with x, fit needs at least 2 so as to hold some out")
     if "grow_k" in arguments.overrides:
         raise ValueError("grow_k cannot go with x: flat ranks do not show that a model uses x")
-
-
-def read_groups(groups: Any, y: Any, n: int) -> NDArray[np.intp]:
-    """Labels of any kind as numbers. A row with none is a group of its own."""
-    check_aligned("y", y, groups, "groups")
-    table = Table("groups", groups)
-    if (table.width, table.rows) != (1, n):
-        raise ValueError(f"groups must have shape ({n},), not {(table.rows, table.width)}")
-    ids = np.asarray(to_numpy(groups))
-    if ids.dtype.kind in "iu":  # which float64 may not tell apart
-        return np.unique(ids.ravel(), return_inverse=True)[1]
-    field = table.field(0)
-    if isinstance(field, Labels):
-        field = np.where(field.codes < 0, np.nan, field.codes)
-    values = field.days if isinstance(field, Times) else field
-    return np.unique(values, return_inverse=True, equal_nan=False)[1]

@@ -24,12 +24,12 @@ from .._core import (
     random_generator,
     whole_number,
 )
-from .._data import Layout, match_names, read_bounds, read_whole_numbers, read_y
+from .._data import Layout, match_names, read_bounds, read_groups, read_whole_numbers, read_y
 from .._engine import MLP, CustomGenerator, as_distribution, as_generator, with_units
 from .._losses import Loss, criterion_of, read_weights, weight_unit
 from .._optimize import Callback, Status, check_reporting, single_threaded_blas
 from .._transforms import column_of
-from .arguments import FitArguments, read_groups
+from .arguments import FitArguments
 from .column.fitting import fit_one_column
 from .conditional.model import ConditionalModel
 from .conditional.own_generator import fit_own_generator, is_own_generator

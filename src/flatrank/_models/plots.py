@@ -1,24 +1,21 @@
-"""Pictures of a fit. The only module that imports Matplotlib."""
+"""Pictures of a fit."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._core import Floats, is_whole
 from .._data import Layout
 from .._engine import RankCheck
+from .._plots import BAND, DATA, INK, MODEL, bulk_range, draw_histograms, draw_intervals, new_figure
 from .table.parents import normal_scores
 
-try:
-    from matplotlib import pyplot
+if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-except ImportError as error:
-    raise ImportError("plots need Matplotlib: install flatrank's `plot` extra") from error
 
-DATA, MODEL, BAND, INK = "#9aa5b1", "#c2410c", "#2563eb", "#334155"
 SHOWN_POINTS = 2000
 SHOWN_COLUMNS = 8  # in pairs; of more, those whose ranks are least flat
 NAMED_LEVELS = 8
@@ -34,7 +31,7 @@ def plot_model(
 ) -> Figure:
     """observed is (d, n), and by_row (d, n, draws)."""
     in_pairs = layout.dimensions > 2 or (layout.mixed and layout.dimensions == 2)
-    figure = pyplot.figure(figsize=(17, 8.5) if in_pairs else (9, 6), layout="constrained")
+    figure = new_figure(17, 8.5) if in_pairs else new_figure(9, 6)
     summary: Any = figure
     if in_pairs:
         summary, pairs = np.ravel(figure.subfigures(1, 2, squeeze=False, width_ratios=(4, 5)))
@@ -47,10 +44,10 @@ def plot_model(
         _draw_correlations(fit, observed, draws)
         _draw_pairs(pairs, layout, observed, draws, check, gaps[:, 0])
     elif conditional:
-        _draw_intervals(fit, observed[0], by_row[0])
+        draw_intervals(fit, observed[0], by_row[0])
         fit.set_ylabel(layout.label(0), parse_math=False)
     elif layout.dimensions == 1:
-        _draw_histograms(fit, observed[0], draws[0])
+        draw_histograms(fit, observed[0], draws[0])
         fit.set(title="Fit against data", ylabel="density")
         fit.legend(frameon=False)
         fit.set_xlabel(layout.label(0), parse_math=False)
@@ -101,7 +98,7 @@ def _draw_pairs(
         if place > row:
             axes.remove()
         elif place == row:
-            _draw_histograms(axes, observed[across], draws[across])
+            draw_histograms(axes, observed[across], draws[across])
         else:
             for own, colour, name in zip(points, (INK, MODEL), ("data", "model"), strict=True):
                 axes.plot(
@@ -116,7 +113,7 @@ def _draw_pairs(
 def _name_axis(
     axes: Any, side: str, layout: Layout, column: int, values: Floats, gap: float, named: bool
 ) -> None:
-    axis, form, (low, high) = getattr(axes, f"{side}axis"), layout.form(column), _bulk_range(values)
+    axis, form, (low, high) = getattr(axes, f"{side}axis"), layout.form(column), bulk_range(values)
     names = {gap: "gap"} if (values == gap).any() else {}
     if form.kind == "label":
         low, high = values.min() - 0.6, values.max() + 0.6
@@ -138,39 +135,11 @@ def _tick_text(form: Any, tick: float) -> str:
     return f"{tick * form.tick:g}" + " s" * (form.kind == "duration")
 
 
-def _bulk_range(values: Floats) -> tuple[float, float]:
-    """The values' range, but for a heavy tail or outliers."""
-    low, high = np.quantile(values, [0.05, 0.95])
-    reach = (high - low) or np.ptp(values) or max(1, abs(low))
-    low, high = max(values.min(), low - reach / 2), min(values.max(), high + reach / 2)
-    return low - 0.08 * reach, high + 0.08 * reach
-
-
-def _draw_histograms(axes: Axes, observed: Floats, draws: Floats) -> None:
-    low, high = _bulk_range(observed)
-    bins = int(np.clip(2 * np.sqrt(len(observed)), 10, 80))
-    edges = np.linspace(low, high, bins + 1)
-    if is_whole(draws) and high - low < 1e6:
-        step = np.ceil((high - low) / bins)
-        edges = np.arange(np.floor(low) - 0.5, high + step, step)
-    data, model = (np.histogram(v, edges)[0] / len(v) / np.diff(edges) for v in (observed, draws))
-    axes.stairs(data, edges, fill=True, color=DATA, label="data")
-    axes.stairs(model, edges, color=MODEL, linewidth=1.8, label="model")
-
-
-def _draw_intervals(axes: Axes, observed: Floats, draws: Floats) -> None:
-    low, median, high = np.quantile(draws, [0.05, 0.5, 0.95], axis=1)
-    axes.vlines(median, low, high, color=MODEL, alpha=0.25, label="90% interval")
-    axes.plot(median, observed, ".", color=INK, markersize=3, label="data")
-    axes.set(title="Fit against data", xlabel="model's median")
-    axes.legend(frameon=False)
-
-
 def _draw_scatter(axes: Axes, observed: Floats, draws: Floats) -> None:
     shown = observed[:2, :: 1 + observed.shape[1] // SHOWN_POINTS]
     axes.plot(*draws[:2, :SHOWN_POINTS], ".", color=MODEL, markersize=2, alpha=0.5, label="model")
     axes.plot(*shown, ".", color=INK, markersize=3, alpha=0.7, label="data")
-    axes.set(title="Fit against data", xlim=_bulk_range(shown[0]), ylim=_bulk_range(shown[1]))
+    axes.set(title="Fit against data", xlim=bulk_range(shown[0]), ylim=bulk_range(shown[1]))
     axes.legend(frameon=False, markerscale=3)
 
 
@@ -223,13 +192,8 @@ def draw_loss(axes: Axes, history: Floats) -> None:
 
 def plot_fan(layout: Layout, times: Any, past_times: Any, past: Floats, paths: Floats) -> Figure:
     """past is (d, length) and paths (d, horizon, size)."""
-    figure, panels = pyplot.subplots(
-        len(paths),
-        squeeze=False,
-        sharex=True,
-        figsize=(9, 1 + 2.5 * len(paths)),
-        layout="constrained",
-    )
+    figure = new_figure(9, 1 + 2.5 * len(paths))
+    panels = figure.subplots(len(paths), squeeze=False, sharex=True)
     for index, axes in enumerate(panels[:, 0]):
         axes.plot(past_times, past[index], color=INK, linewidth=1, label="history")
         for level in (0.9, 0.5):

@@ -22,10 +22,11 @@ from .._core import (
 )
 from .._engine import STUCK, Shards, Steps, Target, as_target, shards_of
 from .blas import single_threaded_blas
-from .convergence import Resampled, converge
+from .convergence import converge
 from .loop import Schedule, Start, train
 from .monitor import Callback, Monitor, Status, check_reporting, ending, interruptible
 from .scipy_methods import METHODS, VALUE_ONLY, minimize_by_scipy
+from .search import Resampled
 from .verdict import judge
 
 if TYPE_CHECKING:

@@ -43,7 +43,7 @@ _MESSAGES = {
     Status.POOR_FIT: "the loss ended far above where it began; lower the learning rate",
     Status.NOT_FINITE: (
         "the loss or its gradient overflowed or was NaN; returning the best parameters so far. "
-        "Lower the learning rate, or start from smaller parameters, where the draws are finite"
+        "Start where the draws are finite, and under Adam lower the learning rate"
     ),
 }
 
@@ -104,6 +104,11 @@ class Monitor:
     def __exit__(self, *_: object) -> None:
         if self._bar is not None:
             self._bar.close()
+
+    def advance(self) -> None:
+        """One step, of work that has no loss to show."""
+        if self._bar is not None:
+            self._bar.update()
 
     def report(self, loss: Scalar, so_far: Callable[[], OptimizeResult], steps: int = 1) -> bool:
         """Whether to go on: False if the callback raised StopIteration."""

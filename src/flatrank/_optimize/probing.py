@@ -18,24 +18,24 @@ TRIES = 14
 class Probe(NamedTuple):
     units: Floats
     lowest: float  # of the values seen
-    point: Floats  # where that was
-    parameter: int  # the one that moved to get there
+    move: Floats  # that led there, along one parameter
 
 
 def probe(
-    value: Callable[[Floats], float], point: Floats, level: float, indices: Iterable[int]
+    value: Callable[[Floats], float], sizes: Floats, level: float, indices: Iterable[int]
 ) -> Probe:
-    """For each parameter, a step that changes `level`, the value here, by about CHANGE of it."""
-    units, best = np.where(point == 0, 1, np.abs(point)), (level, point, 0)
+    """For each parameter, a step that changes `level` by about CHANGE of it; else its size.
+
+    value(move) is the value after a move, and `level` that before.
+    """
+    units, best = sizes.astype(float), (level, np.zeros(len(sizes)))
 
     def change(index: int, step: float) -> float:
         nonlocal best
         largest = 0.0
         for signed in (step, -step):
-            moved = point.copy()
-            moved[index] += signed
-            found = value(moved)
-            best = (found, moved, index) if found < best[0] else best
+            found = value(move := signed * (np.arange(len(sizes)) == index))
+            best = (found, move) if found < best[0] else best
             largest = max(largest, abs(found - level))
         return largest / (CHANGE * abs(level) or 1)
 
@@ -48,7 +48,7 @@ def probe(
                 units[index] = step if found < 3 else too_short
                 change(index, step / 4), change(index, step / 16)  # for a lower point nearby
                 break
-            step *= float(np.clip(max(found, 1e-9) ** -0.7, 1e-2, 1e2 if found == 0 else 8))
+            step *= float(np.clip(max(found, 1e-9) ** -0.7, 1e-2, 1e2 if found < 1e-4 else 8))
             if not too_short < step < too_long:
                 step = math.sqrt(too_short * too_long)
     return Probe(units, *best)

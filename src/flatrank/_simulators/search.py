@@ -1,0 +1,140 @@
+"""Finding the basins of the box: Sobol' points, and descents from the best of each region."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from .._core import Floats
+from .descent import Metric, Place, by_loss, descend, is_near
+from .features import Features
+from .observations import Observations
+from .runner import Runner
+
+STEPS = 30  # of one descent, and two more for each parameter
+FIRST_STEP = 0.05  # of a stencil
+SEARCH_ROWS = 100  # for each parameter
+OVERSHOOT = 3.0  # times the data's central 90%
+BATCHES = 8
+
+
+def sobol_points(count: int, p: int, rng: np.random.Generator) -> Floats:
+    from scipy.stats import qmc
+
+    return qmc.Sobol(p, seed=rng).random_base2(math.ceil(math.log2(count)))
+
+
+class SearchMoments:
+    """The rank moments, and how far the draws overshoot the data, where ranks no longer tell.
+
+    `weights` add up to 1. They favour the low orders, which lead a search from afar.
+    """
+
+    def __init__(self, features: Features, data: Observations) -> None:
+        y, self._features = data.dataset.sample.y, features
+        low, self._centre, high = np.quantile(y, [0.05, 0.5, 0.95], axis=1, keepdims=True)
+        ranges = np.where(high > low, high - low, np.ptp(y, axis=1, keepdims=True))
+        self._reach = OVERSHOOT * np.where(ranges > 0, ranges, np.abs(low).clip(1))
+        weights = features.smooth_weights
+        if data.is_series:
+            weights = weights / _long_run_variances(features.of_rows(data.y, slice(None))).clip(1)
+        self.weights = np.append(weights / weights.sum(), np.full(2 * len(y), 0.1))
+        self.target = np.append(features.moments(data.y, data.weights), np.zeros(2 * len(y)))
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def moments(self, values: Floats) -> Floats:
+        gaps = values[:, :: -(-values.shape[1] // 32)] - self._centre
+        logs = np.log(np.maximum(np.abs(gaps), self._reach)) - np.log(self._reach)
+        overshoot = np.concatenate([logs, np.copysign(logs, gaps)])
+        # Medians, so that a heavy tail or a sentinel is no overshoot.
+        medians = np.sort(overshoot)[:, gaps.shape[1] // 2] if logs.any() else overshoot[:, 0]
+        return np.concatenate([self._features.moments(values), medians])
+
+
+def _long_run_variances(rows: Floats) -> Floats:
+    """n times the variance of each row's mean, by batch means. It is large if a series wanders."""
+    means = [part.mean(axis=1) for part in np.array_split(rows, BATCHES, axis=1)]
+    return np.var(means, axis=0, ddof=1) * rows.shape[1] / BATCHES
+
+
+class Search:
+    """Its runs are short where they can be. `best` is the best place so far."""
+
+    def __init__(
+        self, runner: Runner, features: Features, data: Observations, rng: np.random.Generator
+    ) -> None:
+        p, self._moments = len(runner.box.free), SearchMoments(features, data)
+        rows = runner.rows if runner.has_fixed_rows else SEARCH_ROWS * max(p, 2)
+        count = math.ceil(SEARCH_ROWS * p / rows) if runner.has_fixed_rows else 1
+        self.worth = runner.worth(rows * count)
+        root = np.diag(np.sqrt(self._moments.weights * self.worth))
+        self.metric = Metric(self._moments.target, root, rows, count, 3, bend=1.5, negligible=0.5)
+        self._chance = 1 + self.worth / data.size  # the loss of the truth, on average
+        self._runner, self._rng, self._p = runner, rng, p
+        self._points, self._losses = np.empty((0, p)), np.empty(0)
+        self._is_used = np.empty(0, bool)
+        self.ends: list[Place] = []
+        self.best = Place(math.inf, np.full(p, 0.5), FIRST_STEP * np.eye(p))
+
+    @property
+    def failed_share(self) -> float:
+        return float(np.isinf(self._losses).mean()) if len(self._losses) else 0.0
+
+    def explore(self, guess: Floats | None) -> list[Place]:
+        """Scores more of the box, descends from new starts, and gives the new basins, best first.
+
+        It leaves out those that are clearly worse than the best that it has seen.
+        """
+        runner, p = self._runner, self._p
+        runner.use(self._moments)
+        count = (16 if runner.has_fixed_rows else 32) * p
+        points = sobol_points(max(count, len(self._points)), p, self._rng)
+        losses = replace(self.metric, count=1).losses(runner, points, runner.new_seed())
+        self._points = np.vstack([self._points, points])
+        self._losses = np.append(self._losses, losses)
+        self._is_used = np.append(self._is_used, np.zeros(len(points), bool))
+        stencil, known = FIRST_STEP * np.eye(p), len(self.ends)
+        self.best = min(
+            self.best, Place(losses.min(), points[losses.argmin()], stencil), key=by_loss
+        )
+        for start in [*([] if guess is None else [guess]), *self._starts(3 + p // 2)]:
+            if self._slides_into_a_good_end(start):
+                continue
+            place = Place(math.inf, start, stencil)
+            end = descend(runner, self.metric, place, STEPS + 2 * p, self._is_known)
+            if end.loss < math.inf and not self._is_known(end.point):
+                self.ends.append(end)
+                self.best = min(self.ends, key=by_loss)
+        limit = 1.5 * min(map(by_loss, self.ends), default=0) + 3 * self._chance
+        return sorted((end for end in self.ends[known:] if end.loss < limit), key=by_loss)
+
+    def _slides_into_a_good_end(self, start: Floats) -> bool:
+        """Whether no hill lies between it and a point that fits, so that it would find no other."""
+        good = [end.point for end in self.ends if end.loss < 2 * self._chance]
+        if not good:
+            return False
+        end = min(good, key=lambda point: float((point - start) @ (point - start)))
+        path = start + np.array([[0], [0.3], [0.6], [0.85]]) * (end - start)
+        losses = self.metric.losses(self._runner, path, self._runner.new_seed())
+        return bool((losses[1:] < losses[:-1]).all())
+
+    def _is_known(self, point: Floats) -> bool:
+        return is_near(point, self.ends, 1.2)
+
+    def _starts(self, count: int) -> Floats:
+        """Good points that are far from any better one, as in nearest-better clustering."""
+        good = min(np.isfinite(self._losses).sum(), len(self._losses) // 5 + 1)
+        order = np.argsort(self._losses)[:good]
+        points = self._points[order]
+        distances = np.sqrt(((points[:, None] - points) ** 2).sum(axis=2))
+        to_better = np.where(np.tri(len(order), k=-1, dtype=bool), distances, 9).min(
+            axis=1, initial=9
+        )
+        order = order[np.argsort(-to_better / np.sqrt(3 + np.arange(len(order))))]
+        chosen = order[~self._is_used[order]][:count]
+        self._is_used[chosen] = True
+        return self._points[chosen]
