@@ -1,4 +1,4 @@
-"""Functions of x, or of a series' past, with which the rank features are crossed."""
+"""Functions of x, with which the rank features are crossed."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def of_inputs(inputs: Floats, most: int) -> tuple[Floats, int]:
     low, median, high = np.quantile(some, [0.05, 0.5, 0.95], axis=1, keepdims=True)
     scales = np.where(high > low, (high - low) / 3, np.ptp(inputs, axis=1, keepdims=True))
     linear = orthonormal(((inputs - median) / scales).clip(-FARTHEST, FARTHEST), most=most)
-    ranks = _ranks(inputs)
+    ranks = smooth_ranks(inputs)
     first, *higher = legendre(ranks, 5 if len(inputs) == 1 else 3)
     pairs = np.transpose(np.triu_indices(len(linear) * (len(linear) <= MOST_INTERACTING), 1))
     curves = [
@@ -48,30 +48,13 @@ def shared_by_runs(runs: Floats, known: Floats, most: int) -> Floats:
     polynomial would. Principal components count if they are past the Marchenko-Pastur edge.
     """
     count, n = runs.shape
-    left = _ranks(runs)
+    left = smooth_ranks(runs)
     left -= left.mean(axis=1, keepdims=True)
     left -= left @ known.T @ known / n
     left /= left.std(axis=1, keepdims=True).clip(1e-9)
     variances, axes = np.linalg.eigh(left @ left.T / n)
     shared = variances > 1.3 * (1 + np.sqrt(count / n)) ** 2
     return orthonormal((axes[:, shared].T @ left)[::-1], known, most)
-
-
-def trends_of(runs: Floats) -> list[Floats]:
-    """Polynomials in time, unless several runs (count, d, n) show no trend in level or spread.
-
-    For a stationary simulator they would add only noise, and of a kind that is far from normal.
-    """
-    count, d, n = runs.shape
-    curves = legendre(np.linspace(-1, 1, n), 3)
-    if count == 1:
-        return curves
-    ranks = _ranks(np.hstack(list(runs)))
-    sums = np.array(legendre(ranks.reshape(d, count, n), 2)) @ np.transpose(
-        curves - np.mean(curves, 1)[:, None]
-    )
-    is_trend = np.abs(sums.mean(axis=2)) > 5 * sums.std(axis=2, ddof=1) / np.sqrt(count) + 1e-9
-    return curves if is_trend.any() else []
 
 
 def orthonormal(
@@ -98,22 +81,7 @@ def lagged(values: Floats, lags: int) -> Floats:
     return found.reshape(-1, n)
 
 
-def past_means(values: Floats, ends: Sequence[int]) -> Floats:
-    """(len(ends) * d, n): the sum of the lags between two ends, over the root of their number."""
-    (d, n), longest = values.shape, ends[-1]
-    sums = np.zeros((d, longest + 1 + n))
-    np.cumsum(values, axis=1, out=sums[:, longest + 1 :])
-    spans = zip([0, *ends], ends, strict=False)
-    return np.vstack(
-        [
-            (sums[:, longest - a : longest - a + n] - sums[:, longest - b : longest - b + n])
-            / np.sqrt(b - a)
-            for a, b in spans
-        ]
-    )
-
-
-def _ranks(columns: Floats) -> Floats:
+def smooth_ranks(columns: Floats) -> Floats:
     """Each one's smooth ranks among its own values."""
     some = columns[:, :: -(-columns.shape[1] // FITTED_ROWS)]
     return CPU.smooth_ranks(np.ascontiguousarray(columns), uniform_ranks(CPU, some, 9, "float64"))[

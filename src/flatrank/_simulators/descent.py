@@ -33,13 +33,12 @@ class Metric:
     negligible: float  # a gain in the loss
 
     def residuals(self, runner: Runner, points: Sequence[Floats] | Floats, seed: int) -> Floats:
-        """(points, residuals); NaN where the simulator failed."""
+        """(runs, points, residuals); NaN where the simulator failed."""
         found = runner.run(points, self.rows, self.count, seed)
-        moments = [own.moments[0] if self.count == 1 else own.moments.mean(axis=0) for own in found]
-        return (np.array(moments) - self.target) @ self.root.T
+        return (np.array([own.moments for own in found]).swapaxes(0, 1) - self.target) @ self.root.T
 
     def losses(self, runner: Runner, points: Sequence[Floats] | Floats, seed: int) -> Floats:
-        return _squares(self.residuals(runner, points, seed))
+        return _squares(self.residuals(runner, points, seed).mean(axis=0))
 
 
 def _squares(residuals: Floats) -> Floats:
@@ -65,8 +64,9 @@ def is_near(point: Floats, places: Sequence[Place], steps: float) -> bool:
 
 class Slopes(NamedTuple):
     changes: Floats  # (residuals, directions), for one step along each
-    bends: Floats  # (residuals, directions): half the second differences
-    failed: Floats  # for each direction, the sides on which the simulator failed
+    noise: Floats  # (directions,): the changes' squared error, added over the residuals
+    bends: Floats  # (directions,): the length of half the second difference, beyond its noise
+    failed: Floats  # (directions,): the sides on which the simulator failed
 
 
 class Arms(NamedTuple):
@@ -85,24 +85,33 @@ class Arms(NamedTuple):
         lengths = np.minimum(lengths, np.maximum(lengths[::-1], 0.4))  # even arms cancel a bend
         return cls((point + lengths.reshape(-1, 1) * steps).clip(0, 1), lengths, stencil)
 
-    def slopes(self, point: Floats, centre: Floats, residuals: Floats) -> Slopes:
-        """A side on which the simulator failed is replaced by the centre."""
-        bad, p = np.isnan(residuals[:, :1]), len(point)
-        ahead, behind = np.where(bad, centre, residuals).reshape(2, p, -1)
+    def slopes(self, point: Floats, centre: Floats, runs: Floats) -> Slopes:
+        """From residuals (runs, arms, residuals). The centre's stand in for an arm that failed."""
+        (count, _, width), p = runs.shape, len(point)
+        bad = np.isnan(runs[..., :1]).any(axis=0)
+        ahead, behind = np.where(bad, centre, runs).reshape(count, 2, p, width).swapaxes(0, 1)
         ends = np.where(bad, point, self.points)
         spans = np.linalg.solve(self.stencil, (ends[:p] - ends[p:]).T)
-        changes = (ahead - behind).T @ spans.T @ np.linalg.inv(spans @ spans.T + 1e-9 * np.eye(p))
-        forward, backward = self.lengths * ~bad.reshape(2, p)
-        on_line = (backward * ahead.T + forward * behind.T) / np.maximum(forward + backward, 1e-9)
-        product = forward * backward
-        bends = (on_line - centre[:, None]) * (product > 0.1) / np.maximum(product, 0.1)
-        return Slopes(changes, bends, bad.reshape(2, p).sum(axis=0, dtype=float))
+        changes = np.linalg.solve(spans @ spans.T + 1e-9 * np.eye(p), spans) @ (ahead - behind)
+        forward, backward = self.lengths[..., None] * ~bad.reshape(2, p, 1)
+        on_line = (backward * ahead + forward * behind) / np.maximum(forward + backward, 1e-9)
+        bends = (on_line - centre) * (forward * backward > 0.1) / (forward * backward).clip(0.1)
+        squares = (bends.mean(axis=0) ** 2).sum(axis=1) - (1 + 3 / width**0.5) * _noise(bends)
+        failed = bad.reshape(2, p).sum(axis=0, dtype=float)
+        return Slopes(changes.mean(axis=0).T, _noise(changes), np.sqrt(squares.clip(0)), failed)
+
+
+def _noise(runs: Floats) -> Floats:
+    """The squared error of their mean over the first axis, added over the last."""
+    count = len(runs)
+    return ((runs - runs.mean(axis=0)) ** 2).sum(axis=(0, 2)) / (count * max(count - 1, 1))
 
 
 def resized(stencil: Floats, slopes: Slopes, signal: float, bend: float) -> Floats:
     """The nearest stencil whose steps would have that signal, or else that bend, or be LONGEST."""
-    excess = np.sqrt((slopes.bends**2).sum(axis=0)) / bend
-    metric = slopes.changes.T @ slopes.changes / signal**2 + stencil.T @ stencil / LONGEST**2
+    excess = slopes.bends / bend
+    metric = (slopes.changes.T @ slopes.changes - np.diag(slopes.noise)) / signal**2
+    metric += stencil.T @ stencil / LONGEST**2
     metric += np.diag(np.minimum(excess, excess**2) + 3 * slopes.failed**3)
     sizes, axes = np.linalg.eigh(metric)
     return stencil @ (axes / np.sqrt(sizes.clip(1 / 9, 25))) @ axes.T
@@ -136,13 +145,14 @@ def descend(
     loss, point, stencil, idle = math.inf, start.point, start.stencil, 0
     for _ in range(steps):
         seed, arms = runner.new_seed(), Arms.around(point, stencil)
-        found = metric.residuals(runner, [point, *arms.points], seed)
+        runs = metric.residuals(runner, [point, *arms.points], seed)
+        found = runs.mean(axis=0)
         level = float(found[0] @ found[0])
         points, losses = arms.points, _squares(found[1:])
         if math.isnan(level):  # the simulator fails only now and then here
             point, idle = points[losses.argmin()] if losses.min() < math.inf else point, 0
             continue
-        slopes = arms.slopes(point, found[0], found[1:])
+        slopes = arms.slopes(point, runs[:, :1], runs[:, 1:])
         signal = max(metric.signal, 0.4 * math.sqrt(level))
         trials = [
             gauss_newton(point, stencil, slopes.changes, found[0], damping * signal**2)

@@ -1,4 +1,4 @@
-"""The moments that are matched: rank features of independent rows, of rows given x, or of a run.
+"""The moments that are matched: rank features of independent rows, or of rows given x.
 
 Each feature is scaled to have a variance of about 1 in a row.
 """
@@ -16,15 +16,14 @@ from numpy.typing import NDArray
 
 from .._backends import CPU, Basis, RankMap
 from .._core import Floats
-from .._losses import FeatureSet, legendre, legendre_variances, uniform_ranks
-from .covariates import FITTED_ROWS, orthonormal, past_means, trends_of
+from .._losses import FeatureSet, legendre_variances, uniform_ranks
+from .covariates import FITTED_ROWS, orthonormal
 from .observations import Observations
 from .pilot import fit_pilot
 
 SQUEEZE = 1.5  # of the ranks, which lets low orders see the tails
 CHUNK_ROWS = 2**16
 MARGINAL_ORDERS = 4  # of y itself, beside those of its residuals
-WINDOWS = (1, 2, 4, 8, 16, 32, 64)  # the lags at which a series' windows end
 
 
 class Block(NamedTuple):
@@ -82,8 +81,7 @@ class Features(ABC):
     def chunks(self, n: int, most: int = CHUNK_ROWS) -> Iterator[slice]:
         return (slice(start, start + most) for start in range(0, n, most))
 
-    @cached_property
-    def smooth_weights(self) -> Floats:
+    def search_weights(self) -> Floats:
         """They add up to 1, and favour low orders, which lead a search from afar."""
         weights = self._for_each(lambda j: 1 / (j * (j + 1)), 0.3)
         return weights / weights.sum()
@@ -170,49 +168,3 @@ class GivenInputs(Features):
             (residual.rank(self._residuals(values, rows)), covariates),
             (marginal.rank(values[:, rows]), covariates[: len(self._known)]),
         ]
-
-
-class OneRun(GivenInputs):
-    """The pilot is an autoregression, and the covariates also hold the run's own past.
-
-    The residuals' first order is crossed with the past level, and their second with its spread.
-    """
-
-    def __init__(
-        self,
-        observations: Observations,
-        n_params: int,
-        covariates: Floats,
-        linear: int,
-        runs: Floats,
-    ) -> None:
-        d, n = observations.y.shape
-        self.lags = int(np.clip(n // 40, 1, 8))
-        self._windows = [end for end in WINDOWS if end <= max(2, n / 16 / d)]
-        super().__init__(
-            observations, n_params, orthonormal(trends_of(runs), covariates), linear, runs
-        )
-        own, marginal = (block.features for block in self.blocks)
-        (order, covariate), start = own.products.T, d * own.crossed + len(self._covariates)
-        of_spread = covariate >= start + d * (2 + len(self._windows))
-        is_first = order % own.crossed == 0
-        useful = (covariate < start + d) | (is_first != of_spread) | (own.crossed == 1)
-        self.kept = np.concatenate(
-            [np.ones(d * own.orders, bool), useful, np.ones(len(marginal), bool)]
-        )
-
-    def chunks(self, n: int, most: int = CHUNK_ROWS) -> Iterator[slice]:
-        yield slice(None)
-
-    def _counts(self, columns: int, covariates: int) -> tuple[int, int]:
-        return covariates + columns * (2 + 2 * len(self._windows)), len(self._known)
-
-    def _ranked(self, values: Floats, rows: slice) -> Ranked:
-        (residual, _), (marginal, known) = super()._ranked(values, rows)
-        first, second = legendre(residual, 2)
-        past = [
-            past_means(2 * marginal, self._windows),
-            past_means(first, (1, 2)),
-            past_means(second + 0.5, self._windows),
-        ]
-        return [(residual, np.vstack([self._covariates, *past])), (marginal, known)]

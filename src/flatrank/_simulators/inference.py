@@ -6,6 +6,7 @@ These are the formulas of the method of simulated moments, in their sandwich for
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from .observations import Observations
 from .runner import Runner
 
 SLOPE_NOISE = 0.025  # the share of the estimate's variance that noisy slopes may add
+GROSS = 25.0  # a chi-square
 WEAK = 0.8  # a direction is not identified if its longest straight step changes less than this
 
 
@@ -51,39 +53,34 @@ def linearise(
     _, point, stencil = place
 
     def repeat(count: int) -> Floats:
-        found = runner.run(arms.points, metric.rows, count, runner.new_seed())
-        moments = np.stack([own.moments for own in found], axis=1)
-        return (moments - metric.target) @ metric.root.T
+        return replace(metric, count=count).residuals(runner, arms.points, runner.new_seed())
 
-    for resizings in range(3, -1, -1):
+    count = most if runner.repeats_itself else 3
+    for resizings in range(4, -1, -1):
         arms = Arms.around(point, stencil)
-        found = repeat(most if runner.repeats_itself else 3)
-        slopes = arms.slopes(point, centre, found.mean(axis=0))
-        # Less what the runs' own noise adds to a second difference.
-        squares = (slopes.bends**2).sum(axis=0)
-        noise = np.nan_to_num(found.var(axis=0, ddof=1).sum(axis=1)).reshape(2, -1).mean(0) / len(
-            found
-        )
-        bends = np.sqrt((squares - 1.3 * noise).clip(0))[None]
-        better = resized(stencil, slopes._replace(bends=bends), metric.signal, metric.bend / 2)
+        slopes = arms.slopes(point, centre, runs := repeat(count))
+        if (
+            wanted := min(math.ceil(4 * count * slopes.noise.max() / metric.signal**2), most)
+        ) > count:
+            runs, count = np.concatenate([runs, repeat(wanted - count)]), wanted
+            slopes = arms.slopes(point, centre, runs)
+        better = resized(stencil, slopes, metric.signal, metric.bend / 2)
         sizes = np.linalg.svd(np.linalg.solve(stencil, better), compute_uv=False)
         if not resizings or (sizes.min() > 0.6 and sizes.max() < 2):
             break
         stencil = better
-    exact = runner.exact_slopes(point)
+    if (exact := runner.exact_slopes(point)) is not None:
+        exact = metric.root @ exact @ stencil
+        allowed = 3 * slopes.noise + 0.03 * (slopes.changes**2).sum(axis=0) + 0.01
+        if (((exact - slopes.changes) ** 2).sum(axis=0) < allowed).all():
+            return Linearisation(stencil, exact, 0 * slopes.noise)
     while True:
-        each = np.array([arms.slopes(point, centre, own).changes for own in found])
-        changes, noise = each.mean(axis=0), each.var(axis=0, ddof=1).sum(axis=0) / len(each)
-        if exact is not None:
-            error = ((metric.root @ exact @ stencil - changes) ** 2).sum(axis=0)
-            if (error < 3 * noise + 0.03 * (changes**2).sum(axis=0) + 0.01).all():
-                return Linearisation(stencil, metric.root @ exact @ stencil, 0 * noise)
-            exact = None
+        changes, noise, *_ = arms.slopes(point, centre, runs)
         signals = 1 / np.diag(np.linalg.inv(changes.T @ changes + 1e-9 * np.eye(len(point))))
-        needed = len(each) * (noise / signals).mean() / SLOPE_NOISE
-        if runner.repeats_itself or len(each) >= min(0.8 * needed, most):
+        needed = len(runs) * (noise / signals).mean() / SLOPE_NOISE
+        if runner.repeats_itself or len(runs) >= min(0.8 * needed, most):
             return Linearisation(stencil, changes, noise)
-        found = np.concatenate([found, repeat(min(math.ceil(needed), most) - len(each))])
+        runs = np.concatenate([runs, repeat(min(math.ceil(needed), most) - len(runs))])
 
 
 def estimate_from(
@@ -123,7 +120,8 @@ def estimate_from(
     beyond = np.eye(count) - basis @ basis.T  # what no parameter can fit
     statistic, spare = float(left @ left), count - strong.shape[1]
     mean, spread = _null_moments(beyond @ root, covariance, data.size, simulated_share)
-    test_freedom = 2 * mean**2 / spread if mean > 0.3 else math.nan
+    # Where the parameters leave nothing to test, only a gross misfit has a p-value.
+    test_freedom = 2 * mean**2 / spread if mean > 0.3 else 1 if statistic > GROSS else math.nan
     bottom = freedom * test_freedom
     if data.is_series:  # the covariance is from so many runs, as in Hotelling's test
         cov *= (freedom - 1) / (freedom - spare - 1) * freedom / (freedom - spare)

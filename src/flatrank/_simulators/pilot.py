@@ -66,15 +66,10 @@ def _regress(t: Floats, design: Floats, fixed: int) -> tuple[Floats, Floats, flo
     """The mean's coefficients, the log spread's on the first `fixed` rows, and its average."""
     rates = np.ones(len(t))
     for _ in range(2):
-        mean: Floats = np.linalg.lstsq((design * rates).T, t * rates)[0]
+        mean = np.linalg.lstsq((design * rates).T, t * rates)[0]
         misses = np.abs(t - mean @ design)
         floor = 0.2 * (misses * rates).mean() / rates + 1e-12
         spread = np.linalg.lstsq(design[:fixed].T, np.log(misses + floor))[0]
         rates = np.exp(-spread @ design[:fixed])
-    return (
-        mean,
-        spread,
-        float(
-            np.log((misses * rates) @ (misses * rates) / len(t) + 1e-300) / 2 - np.log(rates).mean()
-        ),
-    )
+    variance = np.mean((misses * rates) ** 2) + 1e-300
+    return np.asarray(mean, float), spread, float(np.log(variance) / 2 - np.log(rates).mean())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,20 +14,33 @@ from .features import Features
 from .inference import Estimate, estimate_from, linearise
 from .observations import Observations
 from .runner import Runner, Runs
-from .search import Search
+from .search import Search, SearchMoments
 from .survey import survey
 
 CENTRE_RUNS = 48  # so many times the data's size add 1% to the errors
 RUNS_FOR_A_FEATURE = 20  # of a series, whose covariance comes from whole runs
 LEAST_ROWS = 400  # of a run whose length is free
+SEARCH_ROWS = 100  # for each parameter, at a point of the search
 FITTED_ROWS = 2**13  # for knots and a pilot
 WAVES, BASINS, CENTRES = 3, 3, 4
 APART = 4.0  # standard errors, by which another fit must differ to count
 RIVAL = 6.0  # a basin whose chi-square is within this of the best one's fits as well
 
 
+@dataclass
+class Findings:
+    estimate: Estimate | None = None
+    draws: list[Floats] = field(default_factory=list)  # at about the estimate
+    rivals: list[Floats] = field(default_factory=list)  # points of other basins that fit as well
+    has_converged: bool = False
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.estimate is None or not self.has_converged or self.estimate.pvalue < 1e-4
+
+
 class Procedure:
-    """After an interrupt, `point` and `estimate` are the best so far."""
+    """After an interrupt, `point` and `found` are the best so far."""
 
     def __init__(self, runner: Runner, data: Observations, rng: np.random.Generator) -> None:
         self._runner, self._data, self._rng, self._p = runner, data, rng, len(runner.box.free)
@@ -37,15 +50,12 @@ class Procedure:
         self._steps = 10 + 2 * self._p
         self._search: Search | None = None
         self._basins: list[Place] = []  # the best first
-        self.estimate: Estimate | None = None
-        self.draws: list[Floats] = []  # at about the estimate
-        self.rivals: list[Floats] = []  # the points of other basins that fit as well
-        self.has_converged = False
+        self.found = Findings()
 
     @property
     def point(self) -> Floats:
-        if self.estimate is not None:
-            return self.estimate.point
+        if self.found.estimate is not None:
+            return self.found.estimate.point
         if self._basins:
             return self._basins[0].point
         return np.full(self._p, 0.5) if self._search is None else self._search.best.point
@@ -55,13 +65,26 @@ class Procedure:
         return 0.0 if self._search is None else self._search.failed_share
 
     def run(self, guess: Floats | None) -> None:
-        runner, data = self._runner, self._data
-        self._features_of = survey(runner, data, guess, self._rng)
-        first = self._features_of((data.y if data.has_fixed_rows else data.dataset.sample.y)[None])
-        self._search = search = Search(runner, first, data, self._rng)
+        data = self._data
+        self._features_of = survey(self._runner, data, guess, self._rng)
+        sample = data.y if data.has_fixed_rows else data.dataset.sample.y
+        moments = SearchMoments(self._features_of(sample[None]), data)
+        self._attempt(moments, guess, SEARCH_ROWS)
+        # A series' weights hold only near where they were simulated, so that a poor start can last.
+        if data.is_series and (first := self.found).is_doubtful:
+            try:
+                self.found, self._basins = replace(first, rivals=[], has_converged=False), []
+                self._attempt(moments, guess, 10 * SEARCH_ROWS)
+            finally:
+                if self.found.is_doubtful and (first.has_converged or not self.found.has_converged):
+                    self.found = first
+
+    def _attempt(self, moments: SearchMoments, guess: Floats | None, rows: int) -> None:
+        first, most = moments.features, BASINS + self._p // 3
+        self._search = search = Search(self._runner, moments, self._data.size, rows, self._rng)
         for wave in range(WAVES):
-            ends = search.explore(None if wave else guess)[: BASINS + self._p // 3]
-            if ends and self._refine(first, ends, search.worth):
+            ends = search.explore(None if wave else guess)[:most] or search.unused_starts(most - 1)
+            if ends and self._refine(first, ends, search):
                 break
         if not self._basins:
             raise ValueError(
@@ -104,12 +127,12 @@ class Procedure:
         runs = Runs(moments[is_finite], draws[:kept])
         return runs, of_runs(features, self._data, *runs)
 
-    def _refine(self, features: Features, ends: list[Place], worth: float) -> bool:
+    def _refine(self, features: Features, ends: list[Place], search: Search) -> bool:
         """Descends in each basin with efficient weights, and says whether the best fits."""
         runner, data, covariance = self._runner, self._data, np.eye(len(features))
         runner.use(features)
         if data.has_fixed_rows:
-            best = (self._basins or ends)[0].point
+            best = (ends if ends[0] is search.best else self._basins or ends)[0].point
             features = self._use_features_at(best) or features
             count = 4 * len(features) if data.is_series else 8
             found = self._simulate(features, best, count, rows_for_a_covariance(features) // 4)
@@ -117,7 +140,7 @@ class Procedure:
         else:
             covariance = of_sample(features, data.dataset.sample.y)[0]
         metric, places = self._metric(features, covariance, 2), list[Place]()
-        shrink = min(1, 2 * math.sqrt(worth / data.size))
+        shrink = min(1, 2 * math.sqrt(search.worth / data.size))
         starts = self._basins[:BASINS] + [
             end._replace(stencil=shrink * end.stencil) for end in ends
         ]
@@ -153,13 +176,13 @@ class Procedure:
             found = self._simulate(features, place.point, effort, rows_for_a_covariance(features))
             if found is None:
                 return
-            (moments, self.draws), fresh = found
+            (moments, self.found.draws), fresh = found
             if line is None:
                 covariance, metric = fresh, self._metric(features, fresh.for_weights, 3)
             centre = metric.root @ (moments.mean(axis=0) - metric.target)
             line = line or linearise(runner, metric, place, centre, max(4, self._runs_worth(pairs)))
             share = data.size / runner.worth(self._rows * len(moments))
-            self.estimate = estimate = estimate_from(
+            self.found.estimate = estimate = estimate_from(
                 place.point, centre, line, metric.root, covariance, data, share
             )
             moved = Place(math.inf, estimate.point, line.stencil)
@@ -170,7 +193,7 @@ class Procedure:
             place = moved
             if estimate.step < 1.5 + 0.5 * math.sqrt(self._p):
                 if (better := self._compare_basins(metric, estimate)) is None:
-                    self.has_converged = True
+                    self.found.has_converged = True
                     return
                 place, line = better, None
             elif estimate.step > signal:
@@ -196,5 +219,5 @@ class Procedure:
         if others[0].loss < 0.9 * here - RIVAL:
             self._basins = others
             return others[0]
-        self.rivals = [own.point for own in others if own.loss < 1.05 * here + RIVAL]
+        self.found.rivals = [own.point for own in others if own.loss < 1.05 * here + RIVAL]
         return None

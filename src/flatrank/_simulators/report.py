@@ -25,8 +25,8 @@ UNCONVERGED = "did not converge; narrow the bounds or give a guess"
 def report(
     procedure: Procedure, box: Box, observations: Observations, n_simulated: int, interrupted: bool
 ) -> SimulatorResult:
-    estimate, point, p = procedure.estimate, procedure.point, len(box.free)
-    success = procedure.has_converged and not interrupted
+    estimate, point, p = procedure.found.estimate, procedure.point, len(box.free)
+    success = procedure.found.has_converged and not interrupted
     notes = ["converged" if success else INTERRUPTED if interrupted else UNCONVERGED]
     cov, fits = np.full((p, p), math.nan), [point]
     statistic = df = pvalue = math.nan
@@ -35,7 +35,7 @@ def report(
         cov[unknown], cov[:, unknown], cov[unknown, unknown] = math.nan, math.nan, math.inf
         statistic, df, pvalue = estimate.statistic, estimate.freedom, estimate.pvalue
         margins = APART * np.sqrt(np.diag(cov))
-        fits += [rival for rival in procedure.rivals if (abs(rival - point) > margins).any()]
+        fits += [rival for rival in procedure.found.rivals if (abs(rival - point) > margins).any()]
         notes += _notes(estimate, box, fits[1:], margins)
         success = success and not _is_held_back(estimate).any()
     if share := procedure.failed_share:
@@ -55,7 +55,7 @@ def report(
         message="; ".join(notes),
         n_simulated=n_simulated,
         _intervals=Intervals(box, np.min(fits, 0), np.max(fits, 0), np.diag(cov) ** 0.5, freedom),
-        _picture=_picture(observations, procedure.draws),
+        _picture=_picture(observations, procedure.found.draws),
     )
 
 

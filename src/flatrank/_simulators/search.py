@@ -15,9 +15,8 @@ from .runner import Runner
 
 STEPS = 30  # of one descent, and two more for each parameter
 FIRST_STEP = 0.05  # of a stencil
-SEARCH_ROWS = 100  # for each parameter
-OVERSHOOT = 3.0  # times the data's central 90%
-BATCHES = 8
+OVERSHOOT = 3.0  # times the data's central 90%, past which ranks tell little
+SPOT_CHECKS = 32  # rows of a run, for its overshoot
 
 
 def sobol_points(count: int, p: int, rng: np.random.Generator) -> Floats:
@@ -27,53 +26,45 @@ def sobol_points(count: int, p: int, rng: np.random.Generator) -> Floats:
 
 
 class SearchMoments:
-    """The rank moments, and how far the draws overshoot the data, where ranks no longer tell.
-
-    `weights` add up to 1. They favour the low orders, which lead a search from afar.
-    """
+    """The rank moments, and the log of how far the draws overshoot the data."""
 
     def __init__(self, features: Features, data: Observations) -> None:
-        y, self._features = data.dataset.sample.y, features
+        y, self.features = data.dataset.sample.y, features
         low, self._centre, high = np.quantile(y, [0.05, 0.5, 0.95], axis=1, keepdims=True)
         ranges = np.where(high > low, high - low, np.ptp(y, axis=1, keepdims=True))
         self._reach = OVERSHOOT * np.where(ranges > 0, ranges, np.abs(low).clip(1))
-        weights = features.smooth_weights
-        if data.is_series:
-            weights = weights / _long_run_variances(features.of_rows(data.y, slice(None))).clip(1)
-        self.weights = np.append(weights / weights.sum(), np.full(2 * len(y), 0.1))
+        self.weights = np.append(features.search_weights(), np.full(2 * len(y), 0.1))
         self.target = np.append(features.moments(data.y, data.weights), np.zeros(2 * len(y)))
 
     def __len__(self) -> int:
         return len(self.weights)
 
     def moments(self, values: Floats) -> Floats:
-        gaps = values[:, :: -(-values.shape[1] // 32)] - self._centre
+        gaps = values[:, :: -(-values.shape[1] // SPOT_CHECKS)] - self._centre
         logs = np.log(np.maximum(np.abs(gaps), self._reach)) - np.log(self._reach)
-        overshoot = np.concatenate([logs, np.copysign(logs, gaps)])
         # Medians, so that a heavy tail or a sentinel is no overshoot.
-        medians = np.sort(overshoot)[:, gaps.shape[1] // 2] if logs.any() else overshoot[:, 0]
-        return np.concatenate([self._features.moments(values), medians])
-
-
-def _long_run_variances(rows: Floats) -> Floats:
-    """n times the variance of each row's mean, by batch means. It is large if a series wanders."""
-    means = [part.mean(axis=1) for part in np.array_split(rows, BATCHES, axis=1)]
-    return np.var(means, axis=0, ddof=1) * rows.shape[1] / BATCHES
+        medians = np.sort(np.concatenate([logs, np.copysign(logs, gaps)]))[:, gaps.shape[1] // 2]
+        return np.concatenate([self.features.moments(values), medians])
 
 
 class Search:
-    """Its runs are short where they can be. `best` is the best place so far."""
+    """It simulates `effort` rows for each parameter at a point. `best` is its best place so far."""
 
     def __init__(
-        self, runner: Runner, features: Features, data: Observations, rng: np.random.Generator
+        self,
+        runner: Runner,
+        moments: SearchMoments,
+        size: float,
+        effort: int,
+        rng: np.random.Generator,
     ) -> None:
-        p, self._moments = len(runner.box.free), SearchMoments(features, data)
-        rows = runner.rows if runner.has_fixed_rows else SEARCH_ROWS * max(p, 2)
-        count = math.ceil(SEARCH_ROWS * p / rows) if runner.has_fixed_rows else 1
+        p, self._moments = len(runner.box.free), moments
+        rows = runner.rows if runner.has_fixed_rows else effort * max(p, 2)
+        count = math.ceil(effort * p / rows) if runner.has_fixed_rows else 1
         self.worth = runner.worth(rows * count)
         root = np.diag(np.sqrt(self._moments.weights * self.worth))
         self.metric = Metric(self._moments.target, root, rows, count, 3, bend=1.5, negligible=0.5)
-        self._chance = 1 + self.worth / data.size  # the loss of the truth, on average
+        self._chance = 1 + self.worth / size  # the loss of the truth, on average
         self._runner, self._rng, self._p = runner, rng, p
         self._points, self._losses = np.empty((0, p)), np.empty(0)
         self._is_used = np.empty(0, bool)
@@ -111,6 +102,12 @@ class Search:
                 self.best = min(self.ends, key=by_loss)
         limit = 1.5 * min(map(by_loss, self.ends), default=0) + 3 * self._chance
         return sorted((end for end in self.ends[known:] if end.loss < limit), key=by_loss)
+
+    def unused_starts(self, count: int) -> list[Place]:
+        """For a sharper loss, which may part basins that are one to this."""
+        return [
+            Place(math.inf, point, FIRST_STEP * np.eye(self._p)) for point in self._starts(count)
+        ]
 
     def _slides_into_a_good_end(self, start: Floats) -> bool:
         """Whether no hill lies between it and a point that fits, so that it would find no other."""

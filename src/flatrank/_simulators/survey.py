@@ -9,10 +9,11 @@ import numpy as np
 
 from .._core import Floats
 from .covariates import of_inputs, shared_by_runs
-from .features import Features, GivenInputs, IndependentRows, OneRun
+from .features import Features, GivenInputs, IndependentRows
 from .observations import Observations
 from .runner import MOST_AT_ONCE, Runner
 from .search import sobol_points
+from .series import OneRun, follow_a_pattern
 
 RUNS, FREE_ROWS = 16, 200
 
@@ -33,8 +34,14 @@ def survey(
     covariates, linear = np.empty((0, rows)), 0
     if data.inputs is not None:
         covariates, linear = of_inputs(data.inputs, int(np.clip(data.size / 25, p, 40 + p)))
-    if not runner.repeats_itself and not data.is_series:
+    if not runner.repeats_itself:
         points = sobol_points(RUNS, p, rng)[: max(4, MOST_AT_ONCE // data.y.size)]
-        if runs := [run for own in runner.run(points, rows, keep=(1, rows)) for run in own.draws]:
-            covariates = shared_by_runs(np.vstack(runs), covariates, len(covariates) + p)
+        count = 1 + data.is_series
+        found = [own.draws for own in runner.run(points, rows, count, keep=(count, rows))]
+        found = [runs for runs in found if len(runs) == count]
+        if data.is_series:  # whose runs have patterns by chance too
+            found = [runs for runs in found if follow_a_pattern(runs[0], runs[1])]
+        if len(found) > 1:
+            runs = np.vstack([run for runs in found for run in runs])
+            covariates = shared_by_runs(runs, covariates, len(covariates) + p)
     return partial(OneRun if data.is_series else GivenInputs, data, p, covariates, linear)

@@ -76,11 +76,8 @@ def rank_test(a: Any, b: Any, rng: Seed = None) -> RankTestResult:
     def statistic(sums: Any) -> Floats:
         return (((sums - size * mean) @ root) ** 2).sum(axis=-1)
 
-    found = float(
-        statistic(
-            sum(rows(slice(at, min(at + step, size))).sum(axis=1) for at in range(0, size, step))
-        )
-    )
+    smaller = (rows(slice(start, min(start + step, size))) for start in range(0, size, step))
+    found = float(statistic(sum(own.sum(axis=1) for own in smaller)))
     if size >= LARGE and shares.sum() > 1e-9:
         scale = shares @ shares / shares.sum()  # Satterthwaite's
         return RankTestResult(found, float(stats.chi2.sf(found / scale, shares.sum() / scale)))
