@@ -56,21 +56,19 @@ def test_threaded_models_give_the_serial_gradient(method):
     assert relative_error(np.concatenate(gradients), finite_differences(serial, flat)) < 1e-7
 
 
-def test_simulator_has_the_right_gradient_and_recovers_known_parameters():
-    simulator, truth = example("simulator"), [0.4, -0.7, 0.5]
-    noise = np.random.default_rng(0).standard_normal((20_000, simulator.YEARS))
-    objective = simulator.make_objective(simulator.simulate(truth, noise)[0])
-    assert fr.check_gradient(objective, simulator.START) < 1e-6
-    # Three standard errors, from bench/simulator.py's spreads at a tenth of the rows
-    assert (abs(simulator.calibrate(objective) - truth) < [0.017, 0.045, 0.03]).all()
-
-
-def test_simulator_fits_the_real_incomes_with_and_without_a_derivative():
+def test_real_growth_rejects_steady_shocks_and_accepts_drifting_ones():
     pytest.importorskip("statsmodels")
-    simulator = example("simulator")
-    model, incomes = simulator.main()
-    assert model.check(incomes, rng=0).pvalue > 0.05
-    assert relative_error(simulator.calibrate_without_derivative(incomes), model.theta) < 1e-3
+    growth, steady, drifting = example("simulator").main()
+    assert steady.pvalue < 0.001 < 0.02 < drifting.pvalue
+    intervals = drifting.confidence_interval()
+    assert drifting.success
+    assert intervals["drift"][0] > 0.1
+    assert intervals["mean"][0] < growth.mean() < intervals["mean"][1]
+    assert (
+        intervals["momentum"][0]
+        < np.corrcoef(growth[1:], growth[:-1])[0, 1]
+        < intervals["momentum"][1]
+    )
 
 
 def test_training_loop_logs_stops_early_and_stays_in_float32():
