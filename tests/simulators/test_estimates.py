@@ -122,6 +122,27 @@ def test_a_season_in_x_that_no_polynomial_follows():
     assert_near(result, truth, dict.fromkeys(truth, (2 / 700) ** 0.5))
 
 
+def test_an_unknown_period_is_as_precise_as_by_least_squares():
+    def wave(p, hour, rng):
+        return rng.normal(p["height"] * np.cos(2 * np.pi * hour / p["period"]), 1)
+
+    hour, truth = np.arange(240.0), {"height": 3, "period": 24}
+    bounds = {"height": (0, 10), "period": (12, 48)}
+    result = fr.fit_simulator(wave, wave(truth, hour, R(0)), bounds, hour, rng=0)
+    assert_near(result, truth, {"height": 0.091, "period": 0.02})
+
+
+@pytest.mark.parametrize("cut", [int, round])
+def test_a_parameter_that_counts_comes_out_whole(cut):
+    def stages(p, size, rng):
+        return rng.gamma(cut(p["stages"]), p["mean"], size)
+
+    y = stages({"stages": 3, "mean": 2}, 1000, R(0))
+    result = fr.fit_simulator(stages, y, {"stages": (1, 30), "mean": (0.01, 100)}, rng=0)
+    assert (result.params["stages"], *result.confidence_interval()["stages"]) == (3, 3, 3)
+    assert_near(result, {"mean": y.mean() / 3}, {"mean": 2 / 3000**0.5}, within=1.2)
+
+
 def test_a_series_has_the_errors_of_its_likelihood():
     truth, bounds = {"memory": 0.8, "sd": 2}, {"memory": (-0.99, 0.99), "sd": (0.1, 10)}
     y = autoregression(truth, 1000, R(0))

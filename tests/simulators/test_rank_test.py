@@ -63,3 +63,13 @@ def test_equal_constants_do_not_differ(n):
 def test_bad_input_is_refused(a, b, message):
     with pytest.raises(ValueError, match=message):
         fr.rank_test(a, b)
+
+
+@pytest.mark.parametrize(("ones", "rows"), [(0, 20_000), (1, 100_000)])
+def test_one_rare_value_in_a_large_sample_is_weak_evidence(ones, rows):
+    assert fr.rank_test(np.arange(1000) < 1, np.arange(rows) < ones, rng=0).pvalue > 0.01
+
+
+def test_single_precision_keeps_the_ties():
+    tenths = R(0).poisson(3, 2000) / 10
+    assert fr.rank_test(tenths, tenths.astype("float32"), rng=0).pvalue == 1

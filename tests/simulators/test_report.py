@@ -146,3 +146,42 @@ def test_the_plot_shows_a_columns_name_as_typed(kind):
     figure.canvas.draw()
     assert len(figure.axes) == 2 + (kind != "rows")
     assert figure.axes[0].get_xlabel() == "cost $ per $"
+
+
+def test_no_events_at_all_still_leave_an_interval():
+    bounds, is_treated = {"treated": (0, 1), "others": (0, 1)}, np.arange(200) >= 100
+
+    def falls_ill(p, is_treated, rng):
+        return rng.random(len(is_treated)) < np.where(is_treated, p["treated"], p["others"])
+
+    trial = fr.fit_simulator(falls_ill, np.arange(200) < 12, bounds, is_treated, rng=0)
+    rate = fr.fit_simulator(lambda p, n, rng: rng.poisson(p[0], n), np.zeros(200), [(0, 9)], rng=0)
+    # Clopper and Pearson's limit, and Garwood's
+    for (low, high), exact in (
+        (trial.confidence_interval()["treated"], 0.036),
+        (rate.confidence_interval()[0], 0.018),
+    ):
+        assert low == 0
+        assert exact / 2 < high < 2 * exact
+
+
+def test_rates_that_can_swap_are_both_found():
+    def dose(p, hours, rng):
+        curve = np.exp(-p["out"] * hours) - np.exp(-p["in"] * hours)
+        noise = rng.lognormal(0, 0.2, len(hours))
+        return 100 * p["in"] / p["volume"] / (p["in"] - p["out"]) * curve * noise
+
+    hours = np.tile([0.25, 0.5, 1, 2, 4, 8, 12, 24], 10)
+    y = dose({"in": 1.5, "out": 0.1, "volume": 30}, hours, R(0))
+    bounds = {"in": (0.01, 10), "out": (0.011, 9), "volume": (0.1, 500)}
+    for seed in range(3):
+        low, high = fr.fit_simulator(dose, y, bounds, hours, rng=seed).confidence_interval()["in"]
+        assert low < 0.11 < 1.4 < high
+
+
+def test_rows_in_time_order_and_survey_weights_get_a_hint():
+    run = autoregression({"memory": 0.8, "sd": 1}, 500, R(0))
+    assert "pass series or groups" in fr.fit_simulator(normal, run, BOX, rng=0).message
+    assert fr.fit_simulator(normal, np.sort(Y), BOX, rng=0).message == "converged"
+    weighted = fr.fit_simulator(normal, Y[:300], BOX, rng=0, weights=R(0).integers(5, 20, 300))
+    assert "divide sampling weights by their mean" in weighted.message

@@ -73,7 +73,7 @@ def failing(p, size, rng):
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_an_exception_passes_through_with_the_parameters(workers):
-    with pytest.raises(KeyError, match=r"(?s)wages.*params=\{'mean': "):
+    with pytest.raises(KeyError, match=r"(?s)wages.*simulate\(params=\{'mean': "):
         fit_normal(failing, workers=workers)
 
 
@@ -83,7 +83,7 @@ def test_an_exception_passes_through_with_the_parameters(workers):
         (lambda size: np.zeros(size + 1), "must give 200 rows, not 201"),
         (lambda size: np.zeros((size, 2)), r"must have shape \(rows,\)"),
         (lambda size: 1.0, "must have shape"),
-        (lambda size: None, "simulate's result"),
+        (lambda size: None, "must return the draws"),
         (lambda size: ["a"] * size, "simulate's result"),
     ],
 )
@@ -137,3 +137,14 @@ def test_a_million_rows_need_under_a_gigabyte(x):
     print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
     """
     assert int(run_python(code, timeout=400)) < 2**20
+
+
+def test_a_simulator_may_write_to_its_x():
+    def simulate(p, x, rng):
+        x += normal(p, len(x), rng)
+        return x
+
+    x = np.arange(1000.0) % 5
+    result = fr.fit_simulator(simulate, x + Y, BOX, x, rng=0)
+    assert result.params["mean"] == pytest.approx(Y.mean(), abs=0.07)
+    assert x.max() == 4

@@ -33,13 +33,39 @@ class Box:
         values[self.free] = np.exp(free, out=free, where=self.in_logs)
         return np.minimum(np.maximum(values, self.low), self.high)
 
+    def point_of(self, values: Floats) -> Floats:
+        """The inverse of `values`."""
+        free = values[self.free]
+        return (np.log(free, out=free, where=self.in_logs) - self.origin) / self.width
+
+    def moved(self, point: Floats, coordinate: int, value: float) -> Floats:
+        """The point at which that coordinate's parameter has the value instead."""
+        values = self.values(point)
+        values[self.free[coordinate]] = value
+        return self.point_of(values)
+
     def slopes(self, point: Floats) -> Floats:
         """Of each free value in its coordinate."""
         return self.width * np.where(self.in_logs, self.values(point)[self.free], 1)
 
-    def params(self, point: Floats) -> Any:
+    def params(self, values: Floats) -> Any:
         """As the simulator takes them."""
-        return self.named(self.values(point).tolist()) if self.by_name else self.values(point)
+        return self.named(values.tolist()) if self.by_name else values
+
+    def corners(self, point: Floats, whole: list[int]) -> list[tuple[Floats, float]]:
+        """Values at which those coordinates' parameters are whole, and weights that interpolate.
+
+        They are the corners of the simplex around the point, the nearest first.
+        """
+        values, at = self.values(point), self.free[whole]
+        if not whole:
+            return [(values, 1.0)]
+        inside = values[at].clip(np.ceil(self.low[at]), np.floor(self.high[at]))
+        values[at], fractions = np.floor(inside), inside % 1
+        order = np.argsort(-fractions)
+        steps = np.vstack([0 * values, np.eye(len(values))[at[order]].cumsum(axis=0)])
+        weights = -np.diff([1, *fractions[order], 0])
+        return [(values + steps[k], weights[k]) for k in np.argsort(-weights) if weights[k]]
 
     def named(self, values: Iterable[Any]) -> dict[Any, Any]:
         return dict(zip(self.names, values, strict=True))
@@ -60,8 +86,7 @@ class Box:
             values[at] = finite_number(f"guess[{name!r}]", value)
             if not self.low[at] <= values[at] <= self.high[at]:
                 raise ValueError(f"guess[{name!r}] is {value}, which is outside its bounds")
-        free = values[self.free]
-        return (np.log(free, out=free, where=self.in_logs) - self.origin) / self.width
+        return self.point_of(values)
 
     def _in_order(self, guess: Any) -> dict[Any, Any]:
         if np.shape(guess) != (len(self.names),):

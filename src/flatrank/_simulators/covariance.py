@@ -28,7 +28,8 @@ class Covariance(NamedTuple):
 def whitener(covariance: Floats, size: float) -> Floats:
     """Takes a difference of moments to units of its sampling error."""
     variances, axes = np.linalg.eigh(covariance)
-    ridge = RIDGE / size * max(min(variances.mean(), 1), 1e-3)
+    typical = variances.mean()  # if none varies, a feature's usual variance
+    ridge = RIDGE / size * (min(typical, 1) if typical > 0.1 / size else 1)
     return (axes * np.sqrt(size / (variances.clip(0) + ridge))).T
 
 

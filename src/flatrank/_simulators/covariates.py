@@ -14,6 +14,7 @@ FITTED_ROWS = 2**15
 FARTHEST = 5.0  # robust scales, at which an input is cut off
 NEW_SHARE = 0.02  # of a covariate's variance, that the earlier ones must leave for it to count
 MOST_INTERACTING = 4
+NEIGHBOURS = 4
 
 
 def of_inputs(inputs: Floats, most: int) -> tuple[Floats, int]:
@@ -48,13 +49,54 @@ def shared_by_runs(runs: Floats, known: Floats, most: int) -> Floats:
     polynomial would. Principal components count if they are past the Marchenko-Pastur edge.
     """
     count, n = runs.shape
-    left = smooth_ranks(runs)
-    left -= left.mean(axis=1, keepdims=True)
-    left -= left @ known.T @ known / n
+    left = _beyond(smooth_ranks(runs), known)
     left /= left.std(axis=1, keepdims=True).clip(1e-9)
     variances, axes = np.linalg.eigh(left @ left.T / n)
     shared = variances > 1.3 * (1 + np.sqrt(count / n)) ** 2
     return orthonormal((axes[:, shared].T @ left)[::-1], known, most)
+
+
+def of_neighbours(inputs: Floats, y: Floats, known: Floats) -> Floats:
+    """`known`, and what the rows that are nearest in x (columns, n) predict of y (d, n) beyond it.
+
+    A row is left out of its own prediction, which so says nothing of its own noise.
+    """
+    from scipy.spatial import KDTree
+
+    n = y.shape[1]
+    if len(inputs) > MOST_INTERACTING or n > FITTED_ROWS:
+        return known
+    places = smooth_ranks(inputs).T + np.random.default_rng(0).normal(0, 1e-9, (n, 1))  # no ties
+    nearest = KDTree(places).query(places, range(2, 2 + NEIGHBOURS))[1]
+    for left in _beyond(smooth_ranks(y), known):
+        predicted = left[nearest].mean(axis=1)
+        if predicted @ left > 4 * np.sqrt((predicted @ predicted) * (left @ left) / n):
+            known = orthonormal([predicted], known)
+    return known
+
+
+def reliable_patterns(runs: Floats, known: Floats, *, is_mean: bool) -> Floats:
+    """`known`, and what each column's mean over runs (count, d, n) adds, if their halves agree.
+
+    The runs are draws, whose mean counts against their noise, or else changes in draws.
+    """
+    half = len(runs) // 2
+    for column in runs.swapaxes(0, 1) if half else ():
+        column = column / (np.abs(column).max() or 1)
+        for values in (column, smooth_ranks(column.reshape(1, -1)).reshape(column.shape)):
+            first, second = _beyond(np.array([values[:half].mean(0), values[half:].mean(0)]), known)
+            whole = len(first) * values.var(axis=0 if is_mean else 1).mean()
+            agreement = 0.4 * np.sqrt((first @ first) * (second @ second))
+            if first @ second > max(agreement, NEW_SHARE * whole, 1e-20):
+                known = orthonormal([first + second], known)
+                break
+    return known
+
+
+def _beyond(rows: Floats, known: Floats) -> Floats:
+    """What a constant and orthonormal covariates leave of each row."""
+    left = rows - rows.mean(axis=1, keepdims=True)
+    return left - left @ known.T @ known / rows.shape[1]
 
 
 def orthonormal(

@@ -31,9 +31,13 @@ class Metric:
     signal: float  # the change that a stencil's step should make
     bend: float  # the most by which it should differ from a line's
     negligible: float  # a gain in the loss
+    held: tuple[int, float] | None = None  # a coordinate that keeps this value, for a profile
 
     def residuals(self, runner: Runner, points: Sequence[Floats] | Floats, seed: int) -> Floats:
         """(runs, points, residuals); NaN where the simulator failed."""
+        if self.held is not None:
+            points = np.array(points)
+            points[:, self.held[0]] = self.held[1]
         found = runner.run(points, self.rows, self.count, seed)
         return (np.array([own.moments for own in found]).swapaxes(0, 1) - self.target) @ self.root.T
 

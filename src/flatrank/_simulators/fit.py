@@ -96,7 +96,7 @@ def fit_simulator(
             procedure.run(start)
         except KeyboardInterrupt:
             interrupted = True
-    result = report(procedure, box, observations, runner.n_simulated, interrupted)
+    result = report(procedure, runner, observations, interrupted)
     if interrupted:
         warnings.warn(result.message, TrainingWarning, stacklevel=2)
     return result

@@ -34,8 +34,9 @@ class Linearisation(NamedTuple):
 class Estimate(NamedTuple):
     point: Floats
     cov: Floats  # in the unit cube, of the directions that are identified
+    gain: Floats  # (p, residuals): the estimate's slopes in the data's residuals
     is_identified: NDArray[np.bool_]
-    pull: Floats  # how far a step would go past each bound, in standard errors
+    excess: Floats  # how much further each coordinate would go if there were no bounds
     statistic: float
     freedom: float  # of the test
     pvalue: float
@@ -88,9 +89,9 @@ def estimate_from(
     residuals: Floats,
     line: Linearisation,
     root: Floats,
-    covariance: Covariance,
     data: Observations,
     simulated_share: float,
+    covariance: Covariance,
 ) -> Estimate:
     """`simulated_share` is the data's size over that of the runs behind the residuals."""
     from scipy import stats
@@ -112,8 +113,7 @@ def estimate_from(
     errors = np.sqrt(np.diag(cov).clip(1e-300))
     is_identified = np.sqrt(((stencil @ weak) ** 2).sum(axis=1)) <= errors
     is_identified &= errors < 0.35
-    free = point - gain @ residuals
-    pull = np.where((found <= 1e-9) | (found >= 1 - 1e-9), (free - found) / errors, 0)
+    excess = point - gain @ residuals - found
 
     move = used @ strong.T @ np.linalg.solve(stencil, found - point)
     left, basis, freedom = residuals + move, np.linalg.qr(used)[0], covariance.freedom
@@ -130,7 +130,7 @@ def estimate_from(
     pvalue = float(stats.f.sf(ratio, test_freedom, min(bottom, 1e9)))
     step = math.sqrt(move @ move / max(1, ratio))
     test = ratio * test_freedom, test_freedom, pvalue
-    return Estimate(found, cov, is_identified, pull, *test, freedom, step)
+    return Estimate(found, cov, gain, is_identified, excess, *test, freedom, step)
 
 
 def _null_moments(

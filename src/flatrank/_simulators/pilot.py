@@ -46,7 +46,7 @@ class Pilot:
 def fit_pilot(runs: Floats, covariates: Floats, lags: int) -> Pilot:
     """From runs (count, n) of one column: on its own scale or on normal scores, the likelier."""
     step = -(-runs.size // FITTED_ROWS)
-    some = runs[:, ::step].reshape(1, -1)
+    some = runs[:, ::step].flatten()[None]
     scale, scores = column_scale(np, some[0]) or 1.0, normal_scores(CPU, some, 9, "float64")
     fixed = np.vstack([np.ones(runs.shape[1]), covariates])[:, ::step]
     slopes = 1 / scale, CPU.smooth_ranks(some, scores)[1]

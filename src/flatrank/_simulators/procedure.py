@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -15,14 +17,16 @@ from .inference import Estimate, estimate_from, linearise
 from .observations import Observations
 from .runner import Runner, Runs
 from .search import Search, SearchMoments
-from .survey import survey
+from .survey import Survey
+from .verification import verified_errors
+from .whole_numbers import settle_whole_numbers
 
 CENTRE_RUNS = 48  # so many times the data's size add 1% to the errors
 RUNS_FOR_A_FEATURE = 20  # of a series, whose covariance comes from whole runs
 LEAST_ROWS = 400  # of a run whose length is free
 SEARCH_ROWS = 100  # for each parameter, at a point of the search
-FITTED_ROWS = 2**13  # for knots and a pilot
 WAVES, BASINS, CENTRES = 3, 3, 4
+PROFILED = (0.1, 0.3, 0.5, 0.6, 0.7, 0.9)  # in the unit cube
 APART = 4.0  # standard errors, by which another fit must differ to count
 RIVAL = 6.0  # a basin whose chi-square is within this of the best one's fits as well
 
@@ -32,7 +36,12 @@ class Findings:
     estimate: Estimate | None = None
     draws: list[Floats] = field(default_factory=list)  # at about the estimate
     rivals: list[Floats] = field(default_factory=list)  # points of other basins that fit as well
-    has_converged: bool = False
+    counts: list[Floats] = field(default_factory=list)  # points of other whole numbers that do
+    errors: Floats | None = None  # (2, p): below and above the estimate, once they are verified
+
+    @property
+    def has_converged(self) -> bool:
+        return self.errors is not None
 
     @property
     def is_doubtful(self) -> bool:
@@ -65,15 +74,12 @@ class Procedure:
         return 0.0 if self._search is None else self._search.failed_share
 
     def run(self, guess: Floats | None) -> None:
-        data = self._data
-        self._features_of = survey(self._runner, data, guess, self._rng)
-        sample = data.y if data.has_fixed_rows else data.dataset.sample.y
-        moments = SearchMoments(self._features_of(sample[None]), data)
+        self._survey = Survey(self._runner, self._data, guess, self._rng)
+        moments = SearchMoments(self._survey.features_of_data(), self._data)
         self._attempt(moments, guess, SEARCH_ROWS)
-        # A series' weights hold only near where they were simulated, so that a poor start can last.
-        if data.is_series and (first := self.found).is_doubtful:
+        if (first := self.found).is_doubtful:  # a sharper search may find what fits
             try:
-                self.found, self._basins = replace(first, rivals=[], has_converged=False), []
+                self.found, self._basins = replace(first, rivals=[], counts=[], errors=None), []
                 self._attempt(moments, guess, 10 * SEARCH_ROWS)
             finally:
                 if self.found.is_doubtful and (first.has_converged or not self.found.has_converged):
@@ -89,9 +95,10 @@ class Procedure:
         if not self._basins:
             raise ValueError(
                 f"simulate gave NaN or overflowed at {self.failed_share:.0%} of the parameters "
-                "that were tried, and near the rest; narrow the bounds, or give a guess"
+                "that were tried, and near the rest. Narrow the bounds, or give a guess. One NaN "
+                "fails a whole run, so give rows that have no value a code, in y too"
             )
-        self._infer(self._use_features_at(self._basins[0].point) or first)
+        self._infer(self._use_features_at(self._basins[0], first))
 
     def _runs_worth(self, times: float) -> int:
         """The runs that are worth so many times the data, within reason."""
@@ -104,14 +111,8 @@ class Procedure:
         target = features.moments(self._data.y, self._data.weights)
         return Metric(target, root, self._rows, count, signal, 1.5 + signal / 4, signal / 3)
 
-    def _use_features_at(self, point: Floats) -> Features | None:
-        """Knots and a pilot from simulations. Fitted to the data, they would bias its moments."""
-        runner, data = self._runner, self._data
-        rows = runner.rows if data.has_fixed_rows else FITTED_ROWS // 2
-        count = int(np.clip(FITTED_ROWS // rows, 12 if data.is_series else 1, 32))
-        if not (runs := runner.run([point], rows, count, keep=(count, rows))[0].draws):
-            return None
-        runner.use(features := self._features_of(np.array(runs)))
+    def _use_features_at(self, place: Place, otherwise: Features) -> Features:
+        self._runner.use(features := self._survey.features_at(place) or otherwise)
         return features
 
     def _simulate(
@@ -132,10 +133,12 @@ class Procedure:
         runner, data, covariance = self._runner, self._data, np.eye(len(features))
         runner.use(features)
         if data.has_fixed_rows:
-            best = (ends if ends[0] is search.best else self._basins or ends)[0].point
-            features = self._use_features_at(best) or features
+            best = (ends if ends[0] is search.best else self._basins or ends)[0]
+            features = self._use_features_at(best, features)
             count = 4 * len(features) if data.is_series else 8
-            found = self._simulate(features, best, count, rows_for_a_covariance(features) // 4)
+            found = self._simulate(
+                features, best.point, count, rows_for_a_covariance(features) // 4
+            )
             covariance = np.eye(len(features)) if found is None else found[1].for_weights
         else:
             covariance = of_sample(features, data.dataset.sample.y)[0]
@@ -166,7 +169,6 @@ class Procedure:
     def _infer(self, features: Features) -> None:
         """Steps from a precisely simulated centre, and moves that until the step is short."""
         runner, data, place, signal = self._runner, self._data, self._basins[0], self._signal
-        runner.use(features)
         count = max(8, self._runs_worth(CENTRE_RUNS))
         first_count = max(count, RUNS_FOR_A_FEATURE * len(features) * data.is_series)
         pairs = min(max(len(features), 24), 12 * max(self._p, 2)) * min(4, (6 / signal) ** 2)
@@ -182,24 +184,40 @@ class Procedure:
             centre = metric.root @ (moments.mean(axis=0) - metric.target)
             line = line or linearise(runner, metric, place, centre, max(4, self._runs_worth(pairs)))
             share = data.size / runner.worth(self._rows * len(moments))
-            self.found.estimate = estimate = estimate_from(
-                place.point, centre, line, metric.root, covariance, data, share
-            )
+            infer = partial(estimate_from, place.point, centre, line, metric.root, data, share)
+            self.found.estimate = estimate = infer(covariance)
             moved = Place(math.inf, estimate.point, line.stencil)
             if not is_near(place.point, [moved], 3):  # past where the slopes were taken
                 place, line = descend(runner, metric, place, self._steps), None
-                features = self._use_features_at(place.point) or features
+                features = self._use_features_at(place, features)
                 continue
             place = moved
             if estimate.step < 1.5 + 0.5 * math.sqrt(self._p):
                 if (better := self._compare_basins(metric, estimate)) is None:
-                    self.found.has_converged = True
+                    estimate = infer(self._covariance_at(features, estimate) or covariance)
+                    estimate, self.found.counts = settle_whole_numbers(
+                        runner, metric, line, estimate
+                    )
+                    errors = verified_errors(runner, metric, estimate, data.size)
+                    self.found.estimate, self.found.errors = estimate, errors
                     return
                 place, line = better, None
             elif estimate.step > signal:
                 place, line = descend(runner, metric, place, self._steps), None
             elif estimate.step > 0.7 * signal:
                 line = None
+
+    def _covariance_at(self, features: Features, estimate: Estimate) -> Covariance | None:
+        """From new rows: those that gave the weights understate the weighted moments' variance.
+
+        A series' formulas allow for that instead.
+        """
+        if self._data.is_series:
+            return None
+        wanted = rows_for_a_covariance(features)
+        count = max(8 if self._data.has_fixed_rows else 2, math.ceil(wanted / self._rows))
+        found = self._simulate(features, estimate.point, count, wanted)
+        return found and found[1]
 
     def _compare_basins(self, metric: Metric, estimate: Estimate) -> Place | None:
         """Notes the other basins that fit as well, and gives one that is clearly better, if any."""
@@ -211,6 +229,13 @@ class Procedure:
             if own.loss < 1.5 * best.loss + 3 * RIVAL
             and (abs(own.point - estimate.point) > APART * errors).any()
         ]
+        # A parameter that does nothing here may matter further on, and then move the others.
+        unknown = np.flatnonzero(~estimate.is_identified)[: 2 * estimate.is_identified.any()]
+        for held in product(unknown.tolist(), PROFILED):
+            start = best._replace(point=estimate.point.copy())
+            end = descend(self._runner, replace(metric, held=held), start, self._steps)
+            end.point[held[0]] = held[1]
+            others.append(end)
         if not others:
             return None
         places = self._ranked(metric, [best._replace(point=estimate.point), *others], 12)

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from .._core import Floats
 from .box import Box
+from .covariates import smooth_ranks
 from .inference import Estimate
 from .observations import Observations
 from .procedure import APART, Procedure
 from .result import Intervals, Picture, SimulatorResult
+from .runner import Runner
 
 HELD_BACK = 2.5  # standard errors, by which a step would pass a bound
 REJECTED = 0.01
@@ -23,21 +25,31 @@ UNCONVERGED = "did not converge; narrow the bounds or give a guess"
 
 
 def report(
-    procedure: Procedure, box: Box, observations: Observations, n_simulated: int, interrupted: bool
+    procedure: Procedure, runner: Runner, observations: Observations, interrupted: bool
 ) -> SimulatorResult:
+    box = runner.box
     estimate, point, p = procedure.found.estimate, procedure.point, len(box.free)
     success = procedure.found.has_converged and not interrupted
     notes = ["converged" if success else INTERRUPTED if interrupted else UNCONVERGED]
-    cov, fits = np.full((p, p), math.nan), [point]
+    cov, errors, fits = np.full((p, p), math.nan), np.full((2, p), math.nan), [point]
     statistic = df = pvalue = math.nan
     if estimate is not None:
         cov, unknown = estimate.cov.copy(), np.flatnonzero(~estimate.is_identified)
         cov[unknown], cov[:, unknown], cov[unknown, unknown] = math.nan, math.nan, math.inf
+        errors[:] = np.sqrt(np.diag(cov))
+        if procedure.found.errors is not None:
+            errors = procedure.found.errors
+            reach = np.abs(np.array([point, *procedure.found.counts]) - point).max(axis=0)
+            cov = _widened(cov, errors.max(axis=0) + reach / 2)
         statistic, df, pvalue = estimate.statistic, estimate.freedom, estimate.pvalue
         margins = APART * np.sqrt(np.diag(cov))
         fits += [rival for rival in procedure.found.rivals if (abs(rival - point) > margins).any()]
         notes += _notes(estimate, box, fits[1:], margins)
-        success = success and not _is_held_back(estimate).any()
+        fits += procedure.found.counts
+        success = success and not _is_held_back(estimate, margins / APART).any()
+    if runner.whole:
+        notes.append(f"taken as whole numbers: {', '.join(box.labels[at] for at in runner.whole)}")
+    notes += _doubts(observations, pvalue)
     if share := procedure.failed_share:
         notes.append(f"{share:.0%} of the box gave NaN or overflowed, and was avoided")
 
@@ -45,7 +57,7 @@ def report(
     full[np.ix_(box.free, box.free)] = cov * np.outer(slopes, slopes)
     freedom = math.inf if estimate is None else estimate.error_freedom
     return SimulatorResult(
-        params=box.named(box.values(point).tolist()),
+        params=box.named(box.corners(point, runner.whole)[0][0].tolist()),
         stderr=box.named(np.sqrt(np.diag(full)).tolist()),
         cov=full,
         statistic=statistic,
@@ -53,14 +65,24 @@ def report(
         pvalue=pvalue,
         success=success,
         message="; ".join(notes),
-        n_simulated=n_simulated,
-        _intervals=Intervals(box, np.min(fits, 0), np.max(fits, 0), np.diag(cov) ** 0.5, freedom),
+        n_simulated=runner.n_simulated,
+        _intervals=Intervals(box, np.min(fits, 0), np.max(fits, 0), errors, freedom, runner.whole),
         _picture=_picture(observations, procedure.found.draws),
     )
 
 
-def _is_held_back(estimate: Estimate) -> NDArray[np.bool_]:
-    return estimate.is_identified & (np.abs(estimate.pull) > HELD_BACK)
+def _widened(cov: Floats, errors: Floats) -> Floats:
+    """With those errors where they are larger, and the same correlations."""
+    before = np.sqrt(np.diag(cov))
+    growth = np.divide(errors, before, np.ones(len(cov)), where=(errors > before) & (before > 0))
+    widened = cov * np.outer(growth, growth)
+    np.fill_diagonal(widened, np.maximum(errors, before) ** 2)
+    return widened
+
+
+def _is_held_back(estimate: Estimate, errors: Floats) -> NDArray[np.bool_]:
+    is_on_bound = (estimate.point <= 1e-9) | (estimate.point >= 1 - 1e-9)
+    return estimate.is_identified & is_on_bound & (abs(estimate.excess) > HELD_BACK * errors)
 
 
 def _notes(estimate: Estimate, box: Box, rivals: list[Floats], margins: Floats) -> Iterator[str]:
@@ -70,14 +92,29 @@ def _notes(estimate: Estimate, box: Box, rivals: list[Floats], margins: Floats) 
         yield f"not identified by these data, alone or together: {unknown}"
     for at in np.flatnonzero(((point <= 1e-9) | (point >= 1 - 1e-9)) & estimate.is_identified):
         note = f"{labels[at]} is on its {'lower' if point[at] < 0.5 else 'upper'} bound"
-        yield f"{note}, which holds it back: widen that" if _is_held_back(estimate)[at] else note
-    for rival in rivals:
+        is_held = _is_held_back(estimate, margins / APART)[at]
+        yield f"{note}, which holds it back: widen that" if is_held else note
+    for rival in sorted(rivals, key=lambda rival: -np.abs(rival - point).sum())[:2]:
         values, apart = box.values(rival)[box.free], np.flatnonzero(abs(rival - point) > margins)
         where = ", ".join(f"{labels[at]} = {values[at]:.4g}" for at in apart)
         yield f"another fit is as good, with {where}, and the intervals hold both"
-    if estimate.pvalue < REJECTED:
-        test = f"p = {estimate.pvalue:.1g}"
-        yield f"the simulator does not match the data ({test}), so the errors may be too small"
+
+
+def _doubts(data: Observations, pvalue: float) -> Iterator[str]:
+    if pvalue < REJECTED:
+        yield (
+            f"the simulator does not match the data (p = {pvalue:.1g}), so the errors may be too "
+            "small; if it should, give a guess"
+        )
+        if data.size > 2 * data.y.shape[1]:
+            yield "whole weights count rows, so divide sampling weights by their mean"
+    if not (data.has_fixed_rows or data.groups is not None or data.weights is not None):
+        ranks = smooth_ranks(data.y[:, :SHOWN_VALUES])
+        ranks -= ranks.mean(axis=1, keepdims=True)
+        alike = (ranks[:, 1:] * ranks[:, :-1]).sum(axis=1) / (ranks**2).sum(axis=1).clip(1e-300)
+        is_sorted = any((sign * np.diff(ranks) >= 0).all(axis=1).any() for sign in (-1, 1))
+        if alike.max() > 0.1 + 4 / ranks.shape[1] ** 0.5 and not is_sorted:
+            yield "neighbouring rows are alike; if they depend on each other, pass series or groups"
 
 
 def _picture(observations: Observations, runs: list[Floats]) -> Picture:

@@ -21,8 +21,9 @@ class Intervals(NamedTuple):
     box: Box
     lowest: Floats  # of the estimate and any that fit as well
     highest: Floats
-    errors: Floats  # infinite where a parameter is not identified
+    errors: Floats  # (2, p): below and above; infinite where a parameter is not identified
     freedom: float
+    whole: list[int]  # the coordinates of whole numbers
 
 
 class Picture(NamedTuple):
@@ -44,6 +45,7 @@ class SimulatorResult:
         In the order of `bounds`.
     statistic, df, pvalue : float
         A chi-square test of whether the simulator, at these parameters, can have made the data.
+        NaN if the parameters leave nothing to test, as for the chance of a yes or no.
     success : bool
         False if the fit did not converge, was interrupted, or is held back by a bound.
     message : str
@@ -74,19 +76,16 @@ class SimulatorResult:
     _picture: Picture = field()
 
     def confidence_interval(self, level: float = 0.95) -> dict[Any, tuple[float, float]]:
-        """Each parameter's (low, high), within its bounds, and around all equally good fits."""
+        """Each parameter's (low, high), within its bounds, and around any other fit as good."""
         from scipy import stats
 
         if not 0 < finite_number("level", level) < 1:
             raise ValueError(f"level must be between 0 and 1, not {level}")
-        box, lowest, highest, errors, freedom = self._intervals
-        reach = stats.t.ppf(0.5 + level / 2, min(freedom, 1e9)) * np.where(
-            errors < math.inf, errors, 1e9
-        )
-        low, high = (
-            box.values(end.clip(0, 1)).tolist() for end in (lowest - reach, highest + reach)
-        )
-        return box.named(zip(low, high, strict=True))
+        box, lowest, highest, errors, freedom, whole = self._intervals
+        below, above = stats.t.ppf(0.5 + level / 2, min(freedom, 1e9)) * np.fmin(errors, 1e9)
+        ends = np.array([box.values(end.clip(0, 1)) for end in (lowest - below, highest + above)])
+        ends[:, box.free[whole]] = ends[:, box.free[whole]].round()
+        return box.named(map(tuple, ends.T.tolist()))
 
     def plot(self) -> Figure:
         """The data against the simulator's draws at the estimate. Needs the plot extra."""

@@ -8,7 +8,9 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -60,29 +62,27 @@ class Job:
 
     def __call__(self, task: Task) -> Runs:
         rows, features = task.rows * task.runs, self.features
-        given = (
-            rows if self.x is None else self.x if task.runs == 1 else repeat_rows(self.x, task.runs)
-        )
+        given = rows if self.x is None else copy(self.x)  # which the simulator may write to
+        given = given if self.x is None or task.runs == 1 else repeat_rows(given, task.runs)
         failed = Runs(np.full((task.runs, len(features or ())), np.nan), [])
         try:
             with np.errstate(all="ignore"):
                 output = self.simulate(task.params, given, np.random.default_rng(task.seed))
+            if output is None:
+                raise TypeError("simulate's result is None; it must return the draws")
             draws = read_columns("simulate's result", output, self.names, self.columns)
             if draws.shape[1] != rows:
                 raise ValueError(f"simulate must give {rows} rows, not {draws.shape[1]}")
         except (OverflowError, FloatingPointError):
             return failed
         except Exception as error:
-            error.add_note(f"simulate was called with params={task.params}")
+            second = rows if self.x is None else "x"
+            error.add_note(f"it was called as simulate(params={task.params}, {second}, rng)")
             raise
         if not is_finite(draws):
             return failed
         runs = [draws] if task.runs == 1 else np.split(draws, task.runs, axis=1)
-        moments = (
-            failed.moments
-            if features is None
-            else np.array([features.moments(run) for run in runs])
-        )
+        moments = np.array([features.moments(run) if features else [] for run in runs])
         return Runs(moments, [run[:, : task.kept_rows].copy() for run in runs if task.kept_rows])
 
 
@@ -95,6 +95,7 @@ class Runner:
         self.job, self.box, self._key, self._map, self._monitor = job, box, key, map_, monitor
         self.n_simulated, self._seeds = 0, 0
         self.repeats_itself = False  # whether it ignores rng, and uses the same numbers each time
+        self.whole: list[int] = []  # the coordinates of parameters that it takes as whole numbers
         n, weights = observations.y.shape[1], observations.weights
         self.has_fixed_rows = observations.has_fixed_rows
         self.rows = (
@@ -127,7 +128,9 @@ class Runner:
         for _ in range(-(-EXACT_ROWS // rows)):
             self.n_simulated += rows
             given = rows if self.job.x is None else self.job.x
-            if (slopes := simulate.slopes(box.params(point), given, rng, features)) is None:
+            if (
+                slopes := simulate.slopes(box.params(box.values(point)), given, rng, features)
+            ) is None:
                 return None
             found.append(slopes[:, box.free] * box.slopes(point))
         return np.mean(found, axis=0)
@@ -147,34 +150,34 @@ class Runner:
         calls, runs = count, 1
         if self.repeats_itself:  # only a longer call brings other numbers
             calls, runs = 1, min(count, max(4, MOST_AT_ONCE // (rows * self.job.columns)))
-        tasks = []
-        for point in points:
-            own = self.new_seed() if seed is None else seed
-            tasks += [
-                Task(
-                    self.box.params(point),
-                    rows,
-                    runs,
-                    (self._key, own, call),
-                    keep[1] * (call < keep[0]),
-                )
-                for call in range(calls)
-            ]
-        found = []
-        for done in self._map(self.job, tasks):
-            found.append(done)
+        corners, tasks = [self.box.corners(point, self.whole) for point in points], []
+        for group in corners:
+            key = self._key, self.new_seed() if seed is None else seed
+            for values, call in product((values for values, _ in group), range(calls)):
+                kept = keep[1] * (call < keep[0])
+                tasks.append(Task(self.box.params(values), rows, runs, (*key, call), kept))
+        done = []
+        for result in self._map(self.job, tasks):
+            done.append(result)
             self.n_simulated += rows * runs
             self._monitor.advance()
-        if calls == 1:
-            return found
-        groups = (found[start : start + calls] for start in range(0, len(found), calls))
-        return [
-            Runs(
-                np.vstack([part.moments for part in own]),
-                [run for part in own for run in part.draws],
-            )
-            for own in groups
-        ]
+        joined = (_joined(done[start : start + calls]) for start in range(0, len(done), calls))
+        return [_interpolated([(next(joined), share) for _, share in group]) for group in corners]
+
+
+def _joined(calls: list[Runs]) -> Runs:
+    if len(calls) == 1:
+        return calls[0]
+    moments, draws = zip(*calls, strict=True)
+    return Runs(np.vstack(moments), [run for runs in draws for run in runs])
+
+
+def _interpolated(corners: list[tuple[Runs, float]]) -> Runs:
+    """Between whole numbers the moments are linear, and the draws are the nearest corner's."""
+    nearest = corners[0][0]
+    if len(corners) == 1:
+        return nearest
+    return Runs(np.sum([share * runs.moments for runs, share in corners], axis=0), nearest.draws)
 
 
 def check_workers(workers: Any) -> None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, combinations, filterfalse
 
 import numpy as np
 
@@ -84,6 +86,11 @@ class Search:
         runner.use(self._moments)
         count = (16 if runner.has_fixed_rows else 32) * p
         points = sobol_points(max(count, len(self._points)), p, self._rng)
+        if self.ends:  # a narrow basin, such as a period's, shows only if the rest is about right
+            lines = np.where(
+                np.arange(len(points))[:, None] % p == np.arange(p), points, self.best.point
+            )
+            points = np.vstack([points, lines])
         losses = replace(self.metric, count=1).losses(runner, points, runner.new_seed())
         self._points = np.vstack([self._points, points])
         self._losses = np.append(self._losses, losses)
@@ -92,9 +99,8 @@ class Search:
         self.best = min(
             self.best, Place(losses.min(), points[losses.argmin()], stencil), key=by_loss
         )
-        for start in [*([] if guess is None else [guess]), *self._starts(3 + p // 2)]:
-            if self._slides_into_a_good_end(start):
-                continue
+        starts = [*([] if guess is None else [guess]), *self._starts(3 + p // 2)]
+        for start in chain(filterfalse(self._slides_into_a_good_end, starts), self._swapped()):
             place = Place(math.inf, start, stencil)
             end = descend(runner, self.metric, place, STEPS + 2 * p, self._is_known)
             if end.loss < math.inf and not self._is_known(end.point):
@@ -102,6 +108,19 @@ class Search:
                 self.best = min(self.ends, key=by_loss)
         limit = 1.5 * min(map(by_loss, self.ends), default=0) + 3 * self._chance
         return sorted((end for end in self.ends[known:] if end.loss < limit), key=by_loss)
+
+    def _swapped(self) -> Iterator[Floats]:
+        """The best end with two parameters' values exchanged, which often fits as well."""
+        box, points = self._runner.box, []
+        for pair in map(list, combinations(box.free if self.ends else (), 2)):
+            values = box.values(self.best.point)
+            values[pair] = values[pair[::-1]]
+            if ((box.low <= values) & (values <= box.high)).all():
+                points.append(box.point_of(values))
+        points = [point for point in points if not self._is_known(point)][: 8 * self._p]
+        if points:
+            losses = self.metric.losses(self._runner, points, self._runner.new_seed())
+            yield from (points[at] for at in np.argsort(losses)[: 1 + self._p // 2])
 
     def unused_starts(self, count: int) -> list[Place]:
         """For a sharper loss, which may part basins that are one to this."""

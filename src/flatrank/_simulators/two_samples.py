@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._core import Floats, Seed, column_array, finite_array, random_generator, to_numpy
 from .._losses import FeatureSet
@@ -56,6 +57,8 @@ def rank_test(a: Any, b: Any, rng: Seed = None) -> RankTestResult:
     first = np.asarray(to_numpy(column_array("a", table)), np.float64)
     second = finite_array("b", read_columns("b", b, names, len(first)).T).T
     pooled = np.hstack(sorted([first, second], key=lambda own: own.shape[1]))
+    is_single = _is_single(first) | _is_single(second)  # then 0.1 must tie with float32's 0.1
+    pooled[is_single] = pooled[is_single].clip(-1e38, 1e38).astype(np.float32)
     (d, n), size = pooled.shape, min(first.shape[1], second.shape[1])
     ranks = (2 * stats.rankdata(pooled, axis=1) - 1) / n - 1
     crossed = 2 if 2 * d * (d - 1) <= size / 4 else 1
@@ -70,7 +73,8 @@ def rank_test(a: Any, b: Any, rng: Seed = None) -> RankTestResult:
     deviations = (rows(chunk) - mean[:, None] for chunk in chunks)
     variances, axes = np.linalg.eigh(sum(own @ own.T for own in deviations) / max(n - 1, 1))
     # The ridge damps directions that only a few rows have, or that too few rows could estimate.
-    shares = variances.clip(0) / (variances.clip(0) + (5 + len(features)) / n * 0.2)
+    ridge = 20 / size if size >= LARGE else (5 + len(features)) / n * 0.2
+    shares = variances.clip(0) / (variances.clip(0) + ridge)
     root = axes * np.sqrt(shares / variances.clip(1e-12) * n / (size * (n - size)))
 
     def statistic(sums: Any) -> Floats:
@@ -78,9 +82,8 @@ def rank_test(a: Any, b: Any, rng: Seed = None) -> RankTestResult:
 
     smaller = (rows(slice(start, min(start + step, size))) for start in range(0, size, step))
     found = float(statistic(sum(own.sum(axis=1) for own in smaller)))
-    if size >= LARGE and shares.sum() > 1e-9:
-        scale = shares @ shares / shares.sum()  # Satterthwaite's
-        return RankTestResult(found, float(stats.chi2.sf(found / scale, shares.sum() / scale)))
+    if size >= LARGE:  # a chi-square with the same mean has the heavier tail
+        return RankTestResult(found, float(stats.chi2.sf(found, max(shares.sum(), 1))))
     if n <= FEW_ROWS:
         is_first = generator.permuted(np.tile(np.arange(n) < size, (PERMUTATIONS, 1)), axis=1)
         sums = is_first @ rows(slice(None)).T
@@ -89,3 +92,9 @@ def rank_test(a: Any, b: Any, rng: Seed = None) -> RankTestResult:
         sums = np.array([rows(own).sum(axis=1) for own in picks])
     as_large = np.count_nonzero(statistic(sums) >= found * (1 - 1e-9) - 1e-9)
     return RankTestResult(found, (1 + int(as_large)) / (1 + PERMUTATIONS))
+
+
+def _is_single(columns: Floats) -> NDArray[np.bool_]:
+    """For each, whether it has fractions, and only such as float32 holds."""
+    exact = columns.clip(-1e38, 1e38).astype(np.float32) == columns
+    return np.asarray(exact.all(axis=1) & (columns % 1 != 0).any(axis=1))
