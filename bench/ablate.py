@@ -11,9 +11,11 @@ import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext, redirect_stdout
+from dataclasses import replace
 from functools import partial
 from math import inf
 from pathlib import Path
+from pkgutil import resolve_name
 from unittest import mock
 
 import numpy as np
@@ -26,42 +28,42 @@ import joint
 import series
 from common import print_header, print_row
 
-# suite: {a name within flatrank._models: the value that switches it off}
+# suite: {a name within flatrank._fitting, or a field of one: the value that switches it off}
 ABLATIONS = {
     "conditional": {
-        "conditional.members.DROPOUT": 0.0,
-        "conditional.members.GATE_PENALTY": 0.0,
-        "conditional.members.WEIGHT_DECAY": 0.0,
-        "conditional.members.AVERAGED_STEPS": 1,
-        "conditional.effects.MANY_LEVELS": 10**9,
-        "conditional.calibration.PRIOR_ROWS": 1e-3,
-        "conditional.calibration.TRUSTED_RANGES": 1e6,
-        "conditional.folds.COMMON": inf,
+        "regression.ensemble.DROPOUT": 0.0,
+        "regression.ensemble.GATE_PENALTY": 0.0,
+        "regression.ensemble.WEIGHT_DECAY": 0.0,
+        "regression.ensemble.AVERAGED_STEPS": 1,
+        "transforms.inputs.MANY_LEVELS": 10**9,
+        "regression.calibration.PRIOR_ROWS": 1e-3,
+        "regression.calibration.TRUSTED_RANGES": 1e6,
+        "rows.COMMON": inf,
     },
     "joint": {
-        "table.fitting.OWN_LAW": 0.0,
+        "table.chain.SCORES_CREDIT": 0.0,
         "table.parents.FEW_COLUMNS": 0,
-        "table.clusters.MOST_COLUMNS": 0,
-        "table.margin.FEW_VALUES": 2,
+        "clusters.MOST_COLUMNS": 0,
+        "table.marginals.FEW_VALUES": 2,
         "table.relations.EVIDENCE": 0.0,
     },
     "forecasts": {
         "forecast.autoregression.UNIT_ROOT_T": -inf,
-        "forecast.blend.HUBER": 1e9,
-        "forecast.blend.NEAR": 0.0,
-        "forecast.blend.PRIOR_ROWS": 1e-3,
-        "forecast.cleaning.WILD": 1e99,
-        "forecast.fitting.TRAINED_SHARE": 0.7,
-        "forecast.guesses.DRIFT_EVIDENCE": 0.0,
-        "forecast.guesses.ERROR_SPANS": (),
-        "forecast.guesses.LEADS": (),
-        "forecast.guesses.MEMORIES": (0.9,),
-        "forecast.guesses.SLOPE_SPANS": (),
-        "forecast.head._chance_offset": lambda *_: 0.0,
-        "forecast.outlook.INPUT_GAIN": 1.0,
-        "forecast.seasons.EDGE_WEIGHT": 1.0,
-        "forecast.description.FIXED_LEVEL_T": -inf,
-        "forecast.description.LOG_EVIDENCE": inf,
+        "forecast.combination.HUBER": 1e9,
+        "forecast.combination.NEAR": 0.0,
+        "forecast.combination.PRIOR_ORIGINS": 1e-3,
+        "forecast.fit_forecaster.TRAINED_SHARE": 0.7,
+        "forecast.predictive._chance_offset": lambda *_: 0.0,
+        "forecast.variables.OUTLIERS:ratio": 1e99,
+        "forecast.variables.SMOOTHING:drift_evidence": 0.0,
+        "forecast.variables.SMOOTHING:error_spans": (),
+        "forecast.variables.SMOOTHING:leads": (),
+        "forecast.variables.SMOOTHING:memories": (0.9,),
+        "forecast.variables.SMOOTHING:slope_spans": (),
+        "forecast.variables.SMOOTHING:edge_weight": 1.0,
+        "forecast.variables.INPUT_GAIN": 1.0,
+        "forecast.variables.FIXED_LEVEL_T": -inf,
+        "forecast.variables.LOG_EVIDENCE": inf,
     },
 }
 LAWS = {"conditional": "conditional", "joint": "table", "forecasts": "forecast"}  # folders
@@ -121,10 +123,15 @@ def first_failure(suite):
     return witness.failed
 
 
+def switched_off(name, value):
+    target, _, field = f"flatrank._fitting.{name}".partition(":")
+    return mock.patch(target, replace(resolve_name(target), **{field: value}) if field else value)
+
+
 def trial(folder, suite, name, usual):
     """The sets' scores over the usual ones, and a test that fails."""
     warnings.simplefilter("ignore")
-    with mock.patch(f"flatrank._models.{name}", ABLATIONS[suite][name]) if name else nullcontext():
+    with switched_off(name, ABLATIONS[suite][name]) if name else nullcontext():
         ratios = np.array(list(SCORES[suite](folder))) / usual
         return ratios, first_failure(suite) if name and ratios.max() < 1.01 else ""
 

@@ -42,6 +42,15 @@ def shares(draws, cuts):
     return np.append([(draws <= cut[:, None]).mean(axis=1) for cut in cuts.T], pairs)
 
 
+def assert_same_shares(draws, expected, expected_size, name):
+    """Within 5.5 standard errors, which all 5,500 right shares are for 999 seeds in 1,000."""
+    p, size = np.array(expected["shares"]), draws.shape[1]
+    error = np.sqrt(p * (1 - p) * (1 / size + 1 / expected_size))
+    misses = np.abs(shares(draws, np.array(expected["cuts"])) - p)
+    # A count near 0 is skewed, and the stored shares are rounded.
+    np.testing.assert_array_less(misses, 5.5 * error + 6 / size + 1e-4, err_msg=name)
+
+
 def form(model, x=None):
     frame = model.sample_frame(2, x, rng=0)
     # pandas has changed its default unit of time and its dtype for text.

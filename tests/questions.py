@@ -1,4 +1,7 @@
-"""What the stored models of tests/storage/saved are asked. Their answers lie beside them."""
+"""What the stored models of tests/storage/saved are asked. Their answers lie beside them.
+
+None stands for an answer that holds a seed's draws. `DRAWS` asks for those as distributions.
+"""
 
 import numpy as np
 import pandas as pd
@@ -21,16 +24,16 @@ class Logistic:
 
 def one_column(model):
     points = [-1.0, 0.0, 0.7, 3.0]
-    return model.sample(9, rng=0), model.quantile(LEVELS), model.cdf(points), model.pdf(points)
+    return None, model.quantile(LEVELS), model.cdf(points), model.pdf(points)
 
 
 def table(model):
-    return model.sample(9, rng=0), model.theta[:9], model.history[:9]
+    return None, model.theta[:9], model.history[:9]
 
 
 def given(x):
     return lambda model: (
-        model.sample(5, x, rng=0),
+        None,
         model.mean(x),
         model.quantile(LEVELS, x),
         model.cdf(model.mean(x) + 0.1, x, paired=True),
@@ -39,14 +42,14 @@ def given(x):
 
 def dated_forecast(forecaster):
     forecast = forecaster.forecast(HISTORY, 0, x=AHEAD, size=5)
-    return forecast.paths, (forecast.index - DAYS[0]).days
+    return None, (forecast.index - DAYS[0]).days
 
 
 def regression(estimator):
     return (
         estimator.predict(ROWS),
         estimator.predict_quantiles(ROWS, LEVELS),
-        estimator.sample(ROWS, 4, 0),
+        None,
     )
 
 
@@ -64,9 +67,28 @@ QUESTIONS = {
     "given_categories": given(SHOPS),
     "two_targets": given(ROWS),
     "dated_forecaster": dated_forecast,
-    "panel_forecaster": lambda forecaster: [forecaster.sample(5, PAIRS, 0)],
+    "panel_forecaster": lambda forecaster: [None],
     "regressor": regression,
     "regressor_with_loss": regression,
     "network": lambda net: [net(net.init(0), ROWS)],
     "losses": losses,
 }
+
+# name: draws(stored, size), with the draws on the axis of that length
+WITHOUT_X = "rain counts named_noise own_noise related_columns v1_one_column v1_table"
+DRAWS = dict.fromkeys(WITHOUT_X.split(), lambda model, size: model.sample(size, rng=0)) | {
+    "given_categories": lambda model, size: model.sample(size, SHOPS, rng=0),
+    "two_targets": lambda model, size: model.sample(size, ROWS, rng=0),
+    "v1_conditional": lambda model, size: model.sample(size, ROWS, rng=0),
+    "dated_forecaster": lambda forecaster, size: forecaster.sample(size, HISTORY, 0, x=AHEAD),
+    "panel_forecaster": lambda forecaster, size: forecaster.sample(size, PAIRS, 0),
+    "v1_forecaster": lambda forecaster, size: forecaster.sample(size, PAIRS[:, 0], 0),
+    "regressor": lambda estimator, size: estimator.sample(ROWS, size, 0),
+    "regressor_with_loss": lambda estimator, size: estimator.sample(ROWS, size, 0),
+}
+
+
+def quantities(name, stored, size):
+    """(quantities, size)"""
+    draws = DRAWS[name](stored, size)
+    return np.moveaxis(draws, draws.shape.index(size), -1).reshape(-1, size)

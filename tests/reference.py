@@ -209,11 +209,11 @@ def pool_uniforms(key, steps, size):
     return (np.array([((row << 32) + words[0]) // size, *lattice]) + 0.5) / 2**32
 
 
-def trunk_knots(trunk, theta, x, masks=(1, 1)):
+def qrnn_knots(qrnn, theta, x, masks=(1, 1)):
     """(n, knots), from each table's rows written out in full."""
-    parts, first = trunk.unpack(np.asarray(theta, float)), 0
+    parts, first = qrnn.unpack(np.asarray(theta, float)), 0
     total = parts.first_bias + (x[:, 0] * parts.gates) @ parts.linear
-    for column, (ramps, alone) in enumerate(trunk.tables):
+    for column, (ramps, alone) in enumerate(qrnn.tables):
         rows, first = parts.table[first : first + ramps + alone].copy(), first + ramps + alone
         rows[:ramps] = rows[:ramps].cumsum(0) - rows[:ramps].sum(0) / 2
         hats = np.maximum(1 - np.abs(x[:, 1, column, None] - np.arange(len(rows))), 0)

@@ -18,9 +18,9 @@ LAYERS = [
     ["_engine"],
     ["_optimize"],
     ["_data"],
-    ["_transforms"],
     ["_storage"],
-    ["_models", "_simulators"],
+    ["_distributions"],
+    ["_fitting", "_simulators"],
     ["sklearn", "torch", "jax", "__init__"],
     ["__main__"],
 ]
@@ -61,6 +61,9 @@ def test_imports_run_one_way():
 
 def test_a_part_imports_only_what_another_exports():
     for part, other, name in imports_across_parts():
+        if (part, other) == ("_fitting", "_distributions"):  # which builds any of its parts
+            assert not is_private(name.rpartition(".")[2])
+            continue
         exported = (fr if other == "__init__" else import_module(f"flatrank.{other}")).__all__
         assert name in [*exported, ""], f"{part} imports {other}.{name}"
         assert not is_private(name)

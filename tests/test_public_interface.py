@@ -8,11 +8,6 @@ from pathlib import Path
 import pytest
 
 import flatrank as fr
-from flatrank._engine import RankCheck
-from flatrank._models.conditional.model import ConditionalModel
-from flatrank._models.forecast.results import Backtest, Forecast, PanelForecast
-from flatrank._models.generator_model import GeneratorModel
-from flatrank._models.unconditional.model import UnconditionalModel
 
 TESTS = Path(__file__).parent
 MADE_BY_FUNCTIONS = (
@@ -20,10 +15,10 @@ MADE_BY_FUNCTIONS = (
     fr.Forecaster,
     fr.SimulatorResult,
     fr.RankTestResult,
-    RankCheck,
-    Forecast,
-    PanelForecast,
-    Backtest,
+    fr.RankCheck,
+    fr.Forecast,
+    fr.PanelForecast,
+    fr.Backtest,
     Exception,
 )
 
@@ -51,17 +46,6 @@ def members(owner):
 def interface(module):
     """{name: arguments}, with keyword-only ones starred."""
     named = {name: getattr(module, name) for name in module.__all__}
-    if module is fr:
-        kinds = (
-            UnconditionalModel,
-            ConditionalModel,
-            GeneratorModel,
-            RankCheck,
-            Forecast,
-            PanelForecast,
-            Backtest,
-        )
-        named |= {kind.__name__: kind for kind in kinds}
     found = {}
     for name, thing in named.items():
         private = inspect.isclass(thing) and issubclass(thing, MADE_BY_FUNCTIONS)
@@ -90,8 +74,6 @@ def test_released_names_and_arguments_are_kept(module):
 
 def test_the_api_page_names_all_that_is_public(module):
     words = set(re.findall(r"\w+", (TESTS.parent / "docs" / "api.md").read_text()))
-    unnamed = {"__call__", "ConditionalModel", "GeneratorModel", "UnconditionalModel"}
-    unnamed |= {"RankCheck", "Forecast", "PanelForecast", "Backtest"}
     for name, given in interface(module).items():
         names = {*name.split("."), *(one.strip("*").partition("=")[0] for one in given)}
-        assert names <= words | unnamed, name
+        assert names <= words | {"__call__"}, name

@@ -2,7 +2,9 @@
 
 from ._backends import __version__, show_config
 from ._core import BackendUnavailableError, TrainingWarning
-from ._engine import MLP, CustomGenerator, CustomObjective, Objective, check_gradient
+from ._distributions import Backtest, Forecast, Forecaster, Model, PanelForecast, load
+from ._engine import MLP, CustomGenerator, CustomObjective, Objective, RankCheck, check_gradient
+from ._fitting import fit, fit_forecaster, to_model
 from ._losses import (
     BumpLoss,
     CustomLoss,
@@ -13,23 +15,25 @@ from ._losses import (
     Sliced,
     soft_rank,
 )
-from ._models import Forecaster, Model, fit, fit_forecaster, to_model
 from ._optimize import minimize
 from ._simulators import RankTestResult, SimulatorResult, fit_simulator, rank_test
-from ._storage import load
 
 __all__ = [
     "MLP",
     "BackendUnavailableError",
+    "Backtest",
     "BumpLoss",
     "CustomGenerator",
     "CustomLoss",
     "CustomObjective",
     "EnergyScore",
+    "Forecast",
     "Forecaster",
     "Model",
     "Objective",
+    "PanelForecast",
     "PooledRankLoss",
+    "RankCheck",
     "RankLoss",
     "RankMoments",
     "RankTestResult",

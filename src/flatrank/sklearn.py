@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._core import Array, Seed, real_array
+from ._distributions import parts_of
+from ._fitting import fit
 from ._losses import EnergyScore
-from ._models import fit, read_observed
 
 try:
     from sklearn.base import BaseEstimator, RegressorMixin
@@ -138,7 +139,8 @@ def crps_scorer(estimator: Any, X: ArrayLike, y: ArrayLike) -> float:
             estimator = estimator.best_estimator_
         else:
             raise TypeError(f"crps_scorer needs a RankRegressor, not {type(estimator).__name__}")
-    draws, observed = estimator.sample(X, SCORED_DRAWS, 0), read_observed(estimator.model_, y)
+    layout = parts_of(estimator.model_)[0]
+    draws, observed = estimator.sample(X, SCORED_DRAWS, 0), layout.read("y", y)
     if observed.shape[1] != len(draws):
         raise ValueError(f"X has {len(draws)} rows, but y has {observed.shape[1]}")
     return -float(EnergyScore()(draws, observed.T))

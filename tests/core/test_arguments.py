@@ -183,7 +183,7 @@ def test_no_entry_falls_back_when_its_backend_is_missing(entry, monkeypatch):
     "options", [{"steps": -1}, {"threads": 0}, {"callback": 3}, {"progress": "yes"}], ids=str
 )
 def test_a_forecasters_options_are_refused_before_any_fitting(options, monkeypatch):
-    monkeypatch.delattr("flatrank._models.forecast.fitting.fit_direct")
+    monkeypatch.delattr("flatrank._fitting.forecast.fit_forecaster.fit_direct")
     with pytest.raises((ValueError, TypeError), match=f"^{next(iter(options))} must be"):
         fit_series(**options)
 

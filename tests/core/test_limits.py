@@ -174,7 +174,7 @@ def test_work_that_cannot_fit_raises_memory_error_before_it_takes_memory():
 
 
 def test_many_draws_for_one_row_take_little_more_memory_than_the_result(monkeypatch):
-    monkeypatch.setattr("flatrank._models.model.CHUNK_VALUES", 2**9)
+    monkeypatch.setattr("flatrank._distributions.model.CHUNK_VALUES", 2**11)
     fitted = conditional()
     tracemalloc.start()
     try:

@@ -156,7 +156,7 @@ def interrupt(*_):
 @pytest.mark.parametrize("when", ["in training", "after it"])
 def test_ctrl_c_keeps_what_was_learned(draws_from, when, monkeypatch):
     if when == "after it":
-        monkeypatch.setattr("flatrank._models.conditional.members.Members._check", interrupt)
+        monkeypatch.setattr("flatrank._fitting.regression.ensemble.Ensemble._check", interrupt)
     with pytest.warns(fr.TrainingWarning, match="interrupted"):
         draws = draws_from(X + 0.1 * NOISE, callback=interrupt if when == "in training" else None)
     np.testing.assert_allclose(draws.mean(axis=1), X[: len(draws)], atol=0.2)
@@ -164,6 +164,6 @@ def test_ctrl_c_keeps_what_was_learned(draws_from, when, monkeypatch):
 
 def test_ctrl_c_while_a_fit_is_judged_keeps_it(monkeypatch):
     expected = fr.fit(NOISE, **QUICK).theta
-    monkeypatch.setattr("flatrank._models.unconditional.fitting._distance", interrupt)
+    monkeypatch.setattr("flatrank._fitting.generator.fitting._distance", interrupt)
     with pytest.warns(fr.TrainingWarning, match="interrupted"):
         assert np.array_equal(fr.fit(NOISE, **QUICK).theta, expected)

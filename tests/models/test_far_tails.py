@@ -134,5 +134,7 @@ def test_a_simulator_that_fails_only_on_very_rare_noise_still_has_summaries(colu
     model = model_of(lambda z: np.sqrt(5 + z[:, 0]), columns, x=x)
     expected = scales(x) * np.sqrt(5 + stats.norm.ppf([0.001, 0.5, 0.999]))
     np.testing.assert_allclose(model.quantile([0.001, 0.5, 0.999], x), expected, rtol=0.01)
+    with pytest.warns(fr.TrainingWarning, match="not finite"):
+        failing = model_of(lambda z: np.sqrt(1 + z[:, 0]), columns, x=x)
     with pytest.raises(ValueError, match="overflow or are NaN"):
-        model_of(lambda z: np.sqrt(1 + z[:, 0]), columns, x=x).median(x)
+        failing.median(x)

@@ -54,12 +54,12 @@ def raising(error):
 
 
 def test_a_callback_can_stop_the_fit():
-    assert len(fr.fit(Y, rng=0, callback=raising(StopIteration)).history) == 7
+    assert len(fr.fit(Y, rng=0, steps=50, callback=raising(StopIteration)).history) == 7
 
 
 def test_ctrl_c_returns_the_model_so_far():
     with pytest.warns(fr.TrainingWarning, match="interrupted"):
-        model = fr.fit(Y, rng=0, callback=raising(KeyboardInterrupt))
+        model = fr.fit(Y, rng=0, steps=50, callback=raising(KeyboardInterrupt))
     assert stats.kstest(model.sample(5000, rng=0), mixture_cdf).statistic < 0.05
 
 
@@ -69,13 +69,13 @@ def test_a_poor_fit_warns():
 
 
 def test_progress_shows_a_bar(capsys):
-    fr.fit(Y, rng=0, progress=True)
+    fr.fit(Y, rng=0, steps=50, progress=True)
     assert "step" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("y", [Y, PAIRS], ids=["1-D", "2-D"])
-def test_a_warm_start_goes_on_from_the_earlier_weights(y):
-    earlier = fr.fit(y, rng=0)
+@pytest.mark.parametrize(("y", "draws"), [(Y, None), (PAIRS, 1024)], ids=["1-D", "2-D"])
+def test_a_warm_start_goes_on_from_the_earlier_weights(y, draws):
+    earlier = fr.fit(y, rng=0, draws=draws)
     theta = earlier.theta
     assert np.array_equal(fr.fit(y, rng=0, warm_start=earlier, steps=0).theta, theta)
     moved = fr.fit(100 + 3 * y, rng=1, warm_start=earlier).sample(5000, rng=0)
@@ -92,7 +92,7 @@ def test_a_warm_start_adapts_to_another_shape():
 def test_columns_are_matched_by_name():
     pd = pytest.importorskip("pandas")
     table = pd.DataFrame(PAIRS * [1, 100], columns=["a", "b"])
-    model = fr.fit(table, rng=0)
+    model = fr.fit(table, rng=0, draws=1024)
     swapped, renamed = table[["b", "a"]], table.rename(columns={"b": "c"})
     assert np.array_equal(model.check(swapped, rng=0).counts, model.check(table, rng=0).counts)
     again = fr.fit(swapped, rng=0, warm_start=model, steps=0)
@@ -137,3 +137,15 @@ def test_bad_options_are_refused(options, message):
 
 def test_a_warm_start_keeps_the_bounds():
     assert fr.fit(Y, rng=0, warm_start=fr.fit(Y, rng=0, bounds=(-9, 5))).quantile(1) <= 5
+
+
+def test_a_table_model_is_no_warm_start():
+    with pytest.raises(ValueError, match="cannot go on from a table model"):
+        fr.fit(PAIRS, warm_start=fr.fit(PAIRS, rng=0, steps=0))
+
+
+def test_a_tables_callback_gets_nothing_of_a_generators():
+    seen = []
+    fr.fit(PAIRS.cumsum(axis=1), rng=0, steps=3, callback=seen.append)
+    assert seen
+    assert not {"k", "temperature"} & seen[0].keys()

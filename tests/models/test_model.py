@@ -133,7 +133,7 @@ def test_check_notices_a_wrong_spread_and_a_wrong_dependence():
         (lambda: fitted("mixture").cdf([np.nan]), "v has 1 NaN"),
         (lambda: fitted("mixture").pdf("1"), "v must hold real numbers"),
         (lambda: fitted("mixture").check(np.ones((5, 2))), "y has 2 columns"),
-        (lambda: fitted("pairs").cdf(0), "needs a model of one column"),
+        (lambda: fitted("pairs").cdf(0), "v must have a last axis of 2"),
     ],
 )
 def test_bad_arguments_are_refused(call, message):

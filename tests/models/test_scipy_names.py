@@ -133,9 +133,8 @@ def test_std_is_exact_for_few_values_and_in_any_units():
     assert fr.fit(np.full(20, 0.1), rng=0).var() == 0
 
 
-def test_several_columns_each_have_a_std_but_without_x_no_sf():
+def test_several_columns_each_have_their_summaries():
     y = np.column_stack([GAMMA, X])[:500]
     table = fr.fit(y, rng=0, steps=0)
     np.testing.assert_allclose(table.std(), y.std(axis=0), rtol=0.05)
-    with pytest.raises(ValueError, match="sf needs a model of one column"):
-        table.sf([1, 1])
+    np.testing.assert_allclose(table.sf(table.quantile(0.8)), [0.2, 0.2], atol=1e-3)

@@ -13,7 +13,7 @@ import pytest
 import flatrank as fr
 
 pytest.importorskip("pandas")
-from distributions import QUESTIONS, shares
+from distributions import QUESTIONS, assert_same_shares
 
 FOLDER = Path(__file__).parent / "saved" / "release_0.2.0"
 STORED = sorted(path for path in FOLDER.iterdir() if path.suffix != ".json")
@@ -44,15 +44,10 @@ def assert_same_facts(stored, name):
 
 
 def assert_same_law(stored, name, size):
-    """Within 5.5 standard errors, which all 5,500 right shares are for 999 seeds in 1,000."""
     expected, found = answers(name), QUESTIONS[name].draws(stored, size, 0)
     assert found.keys() == expected["laws"].keys()
     for key, law in expected["laws"].items():
-        p = np.array(law["shares"])
-        error = np.sqrt(p * (1 - p) * (1 / size + 1 / expected["size"]))
-        misses = np.abs(shares(found[key], np.array(law["cuts"])) - p)
-        # A count near 0 is skewed, and the stored shares are rounded.
-        np.testing.assert_array_less(misses, 5.5 * error + 6 / size + 1e-4, err_msg=key)
+        assert_same_shares(found[key], law, expected["size"], key)
 
 
 @pytest.mark.parametrize("path", STORED, ids=lambda path: path.name)
@@ -80,5 +75,5 @@ def test_every_question_has_a_stored_model():
 
 
 def test_the_stored_forecaster_draws_with_its_networks():
-    (head,) = fr.load(FOLDER / "sales.flatrank")._method.heads
-    assert len(head.link.thetas) == len(head.classifier.thetas) == 6
+    (predictive,) = fr.load(FOLDER / "sales.flatrank")._method.predictives
+    assert len(predictive.regression.thetas) == len(predictive.classifier.thetas) == 6

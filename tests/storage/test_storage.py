@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import os
 import pickle
@@ -9,8 +10,9 @@ import pytest
 from scipy import stats
 
 import flatrank as fr
+from flatrank._core import DECLARATIONS
 from flatrank._storage import file as storage
-from flatrank._storage.versions import VERSION
+from flatrank._storage.file import VERSION
 from support import mixture, saved_draws
 
 SAVED = Path(__file__).parent / "saved"
@@ -42,7 +44,7 @@ def test_a_saved_or_pickled_model_is_the_same_model(y, options, tmp_path):
     for copy in (fr.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         assert np.array_equal(copy.sample(500, rng=0), expected)
         assert np.array_equal(copy.history, model.history)
-        assert copy.net == model.net
+        assert copy.summary() == model.summary()
     assert os.listdir(tmp_path) == ["model"]
     assert len(pickle.dumps(model)) < 50_000 or y.ndim > 1  # no table of quantiles
 
@@ -55,8 +57,8 @@ def test_names_are_saved_as_typed(tmp_path):
     assert b"cost $ per $" in (tmp_path / "model").read_bytes()
 
 
-@pytest.mark.parametrize("file", sorted(SAVED.glob("*.flatrank")), ids=lambda file: file.stem)
-def test_files_of_every_format_version_still_open(file):
+@pytest.mark.parametrize("file", sorted(SAVED.glob("v[23]*.flatrank")), ids=lambda file: file.stem)
+def test_files_of_the_later_formats_draw_as_they_did(file):
     """Each has a JSON file beside it with what the release that wrote it drew, and from what."""
     expected, model = json.loads(file.with_suffix(".json").read_text()), fr.load(file)
     assert list(model.columns) == expected["columns"]
@@ -108,3 +110,20 @@ def test_noise_that_a_file_cannot_name_is_refused_but_pickles(tmp_path):
     assert np.array_equal(
         pickle.loads(pickle.dumps(model)).sample(5, rng=0), model.sample(5, rng=0)
     )
+
+
+def test_float32_weights_take_four_bytes(tmp_path):
+    old = SAVED / "release_0.2.0" / "sales.flatrank"
+    fr.load(old).save(tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < 0.55 * old.stat().st_size
+
+
+def test_the_files_of_this_format_hold_every_kind_of_part():
+    headers = b"".join(file.read_bytes() for file in SAVED.glob(f"v{VERSION}*.flatrank"))
+    tags = {tag.decode() for tag in re.findall(rb'"part": "(\w+)"', headers)}
+    assert tags == {declaration.tag for declaration in DECLARATIONS.values()}
+
+
+def test_a_part_has_a_key_for_each_field():
+    for part, (tag, keys) in DECLARATIONS.items():
+        assert len(set(keys)) == len(dataclasses.fields(part)) - (tag == "calendar"), tag

@@ -21,19 +21,19 @@ from .base import (
 )
 from .config import __version__, show_config
 from .cpu import shuffled
-from .selection import CPU, deliver, hand_over, select_backend
-from .trunk import (
+from .qrnn import (
     BATCH,
     CLASSES,
     LEVEL_WEIGHTS,
     LEVELS,
     LOGITS,
     MASK_STARTS,
+    QRNN,
     Outcome,
-    Trunk,
-    TrunkData,
-    TrunkSettings,
+    QRNNData,
+    QRNNSettings,
 )
+from .selection import CPU, deliver, hand_over, select_backend
 
 __all__ = [
     "ACTIVATIONS",
@@ -44,6 +44,7 @@ __all__ = [
     "LEVEL_WEIGHTS",
     "LOGITS",
     "MASK_STARTS",
+    "QRNN",
     "AdamSettings",
     "Architecture",
     "Backend",
@@ -57,13 +58,12 @@ __all__ = [
     "Moments",
     "Outcome",
     "Pullback",
+    "QRNNData",
+    "QRNNSettings",
     "RankMap",
     "Ranking",
     "Scalar",
     "Stream",
-    "Trunk",
-    "TrunkData",
-    "TrunkSettings",
     "__version__",
     "deliver",
     "hand_over",

@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .._core import Array
-from .trunk import Trunk, TrunkData, TrunkSettings
+from .qrnn import QRNN, QRNNData, QRNNSettings
 
 Scalar: TypeAlias = Any  # a float, or a 0-d float64 array on a device
 # (theta, scale) -> (value, gradient or None), all on a backend
@@ -348,19 +348,19 @@ class Backend(ABC):
         """
 
     @abstractmethod
-    def trunk_knots(self, trunk: Trunk, thetas: Array, x: Array) -> Array:
+    def qrnn_knots(self, qrnn: QRNN, thetas: Array, x: Array) -> Array:
         """The knots (len(LEVELS), n) for x (n, 2, columns), as the mean over the rows of thetas."""
 
     @abstractmethod
-    def trunk_steps(
+    def qrnn_steps(
         self,
-        trunk: Trunk,
-        data: TrunkData,
+        qrnn: QRNN,
+        data: QRNNData,
         state: Array,
         batches: NDArray[np.intp],
         first_step: int,
         pace: NDArray[np.float64],
-        settings: TrunkSettings,
+        settings: QRNNSettings,
     ) -> Array:
         """Train each member on its own batches (members, steps, BATCH), and give the losses.
 

@@ -1,5 +1,6 @@
 """Errors, limits, array types and the checks on arguments."""
 
+from . import special
 from .arguments import (
     Seed,
     as_result,
@@ -21,6 +22,7 @@ from .arrays import (
     LARGEST,
     Array,
     Floats,
+    Indices,
     Name,
     as_cupy_array,
     check_aligned,
@@ -60,10 +62,11 @@ from .limits import (
     MAX_THREADS,
     MAX_WIDTH,
 )
-from .records import Record, checked_array, require
+from .records import DECLARATIONS, Noise, Record, Singles, checked_array, require, stored
 from .scale import column_scale, combine_scales, robust_scale, weighted_scale
 
 __all__ = [
+    "DECLARATIONS",
     "LARGEST",
     "MAX_ARRAY_BYTES",
     "MAX_COLUMNS",
@@ -88,10 +91,13 @@ __all__ = [
     "Array",
     "BackendUnavailableError",
     "Floats",
+    "Indices",
     "Name",
     "NoDerivativeError",
+    "Noise",
     "Record",
     "Seed",
+    "Singles",
     "TrainingWarning",
     "as_cupy_array",
     "as_result",
@@ -125,6 +131,8 @@ __all__ = [
     "refuse_overrides",
     "require",
     "robust_scale",
+    "special",
+    "stored",
     "to_numpy",
     "weighted_scale",
     "whole_number",

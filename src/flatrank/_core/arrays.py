@@ -13,6 +13,7 @@ from .cupy import load_cupy
 
 Array: TypeAlias = Any  # a NumPy or a CuPy array
 Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
 Name: TypeAlias = str | int  # of a column
 
 LARGEST = sys.float_info.max

@@ -1,10 +1,10 @@
 """Reading users' tables, inputs and series."""
 
 from .calendar import Calendar
-from .forms import Form
+from .column_types import ColumnType
 from .frames import from_pandas
 from .inputs import Inputs, describe_inputs
-from .layout import Layout, read_table, read_y
+from .layout import Layout, read_y
 from .panel import LongColumns, Panel, split_series, split_x
 from .reader import Labels, Table, Times, match_names
 from .rows import read_groups, repeat_rows
@@ -14,7 +14,7 @@ from .supports import read_bounds, read_whole_numbers
 
 __all__ = [
     "Calendar",
-    "Form",
+    "ColumnType",
     "Inputs",
     "Labels",
     "Layout",
@@ -33,7 +33,6 @@ __all__ = [
     "read_bounds",
     "read_groups",
     "read_series",
-    "read_table",
     "read_whole_numbers",
     "read_y",
     "repeat_rows",

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Record, positive_number, require, whole_number
+from .._core import require, stored
 
 MAX_STRETCH = 100  # filling gaps may lengthen a series so many times
 WEEK = 7 * 86400
 
 
+@stored("calendar", "frequency months week typical")
 @dataclass(frozen=True)
 class Calendar:
     """One of: a pandas frequency; a day of every few months; certain times of each week."""
@@ -33,9 +34,9 @@ class Calendar:
             monday = wall.normalize() - pd.Timedelta(days=wall.weekday())
             start = np.searchsorted(self.week, (wall - monday).total_seconds())
             weeks, slots = np.divmod(start + np.arange(length), len(self.week))
-            found = monday + pd.to_timedelta(WEEK * weeks + np.take(self.week, slots), "s")
-            found = found.as_unit(like.unit).rename(like.name)
-            return found.tz_localize(like.tz, np.ones(length, bool), "shift_forward")
+            times = monday + pd.to_timedelta(WEEK * weeks + np.take(self.week, slots), "s")
+            times = times.as_unit(like.unit).rename(like.name)
+            return times.tz_localize(like.tz, np.ones(length, bool), "shift_forward")
         step: Any = self.offset or self.frequency
         if self.months:
             step = pd.DateOffset(months=self.months[0], day=self.months[1])
@@ -49,19 +50,9 @@ class Calendar:
             return pd.date_range(first, unit=like.unit, **options, **clocks)
         return pd.RangeIndex(first, first + length * step, step, name=like.name)
 
-    def record(self) -> Record:
-        return {name: getattr(self, name) for name in ("frequency", "months", "week", "typical")}
-
-    @classmethod
-    def from_record(cls, record: Any) -> Calendar | None:
-        if record is None or isinstance(record, str):  # as in format 1
-            return cls(record) if record else None
-        months, week = tuple(record["months"]), tuple(map(float, record["week"]))
-        require(isinstance(record["frequency"], str | None) and len(months) in (0, 2))
-        require(all(whole_number("months", own, 1, 1200) for own in months))
-        require((np.diff([-1e-9, *week, WEEK]) > 0).all())
-        typical = record["typical"] and positive_number("typical", record["typical"])
-        return cls(record["frequency"], months, week, typical)
+    def _check_record(self) -> None:
+        require(len(self.months) in (0, 2), all(0 < part <= 1200 for part in self.months))
+        require((np.diff([-1e-9, *self.week, WEEK]) > 0).all(), 0 <= (self.typical or 0) < np.inf)
 
 
 def as_times(argument: str, index: Any) -> Any:
@@ -91,11 +82,11 @@ def _parse(argument: str, text: Any) -> Any:
         warnings.simplefilter("ignore")  # of the very ambiguity that is settled below
         options = {"errors": "coerce", "utc": text.str.contains(r":\d\d(?:Z|[+-]\d)").any()}
         orders = [False] if text.str.match(r"\d{4}").all() else [False, True]
-        readings = [pd.to_datetime(text, dayfirst=own, **options) for own in orders]
-    whole = [own for own in readings if not own.hasnans]
+        readings = [pd.to_datetime(text, dayfirst=order, **options) for order in orders]
+    whole = [times for times in readings if not times.hasnans]
     if len(whole) == 2 and not whole[0].equals(whole[1]):
         fault = "which can be read with the day first or the month first"
-    elif whole or max(own.notna().mean() for own in readings) < 0.3:
+    elif whole or max(times.notna().mean() for times in readings) < 0.3:
         return whole[0] if whole and whole[0].year.min() > 1 else None
     else:
         fault = "and not all in that form"

@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core import Floats, Name
-from .forms import PANDAS, Form
+from .column_types import PANDAS, ColumnType
 
 LIBRARIES = (PANDAS, "polars", "pyarrow")
 YEARS = -6.21e16, 2.534e17  # the microseconds of the years 3 to 9999, which Python has dates for
 LONGEST = 9.2e15  # microseconds, which still fit in an int64 of nanoseconds
 
 
-def build_frame(library: str, names: Sequence[Name], forms: Sequence[Form], y: Floats) -> Any:
-    """y is (d, n), as `Form.read` gives it."""
+def build_frame(library: str, names: Sequence[Name], forms: Sequence[ColumnType], y: Floats) -> Any:
+    """y is (d, n), as `ColumnType.read` gives it."""
     module, pairs = import_module(library), zip(forms, y, strict=True)
     if library == PANDAS:
         frame = module.concat([_pandas_column(module, *pair) for pair in pairs], axis=1)
@@ -52,9 +52,9 @@ def from_pandas(table: Any, like: Any) -> Any:
     if like is None or hasattr(like, "iloc"):
         return table
     model, columns = nw.from_native(like).lazy().head(0).collect(), {}
-    for name, own in table.items():
-        zone = getattr(own.dtype, "tz", None)
-        values = own.dt.tz_convert(None).to_numpy() if zone else own.to_numpy()
+    for name, column in table.items():
+        zone = getattr(column.dtype, "tz", None)
+        values = column.dt.tz_convert(None).to_numpy() if zone else column.to_numpy()
         values = values.astype("M8[ms]") if values.dtype == "M8[s]" else values  # polars has no s
         values = values.tolist() if values.dtype == object else values
         series = nw.new_series(name, values, backend=model.implementation)
@@ -64,8 +64,8 @@ def from_pandas(table: Any, like: Any) -> Any:
     return nw.from_dict(columns, backend=model.implementation).to_native()
 
 
-def _values(form: Form, y: Floats) -> NDArray[Any]:
-    """Anything at all in the gaps."""
+def _values(form: ColumnType, y: Floats) -> NDArray[Any]:
+    """Anything at all where they are missing."""
     y, dtype = np.nan_to_num(y), form.dtype.lower().partition("[")[0]
     if form.kind in ("time", "duration"):
         micro = (y.clip(-1e19, 1e19) * round(1e6 * form.tick)).round().clip(*YEARS)
@@ -81,7 +81,7 @@ def _values(form: Form, y: Floats) -> NDArray[Any]:
     return y
 
 
-def _codes(form: Form, y: Floats) -> NDArray[np.intp]:
+def _codes(form: ColumnType, y: Floats) -> NDArray[np.intp]:
     if form.kind == "label":
         return y.astype(np.intp)
     order = np.argsort(form.levels)
@@ -89,14 +89,14 @@ def _codes(form: Form, y: Floats) -> NDArray[np.intp]:
     return order[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, y)]
 
 
-def _pandas_column(pd: Any, form: Form, y: Floats) -> Any:
-    gaps = np.isnan(y)
+def _pandas_column(pd: Any, form: ColumnType, y: Floats) -> Any:
+    missing = np.isnan(y)
     if form.dtype == "category":
         if form.detail.startswith("interval"):
             levels = pd.IntervalIndex.from_tuples(form.levels, dtype=form.detail)
         else:
             levels = pd.Index(form.levels, dtype=form.detail)
-        codes = np.where(gaps, -1, _codes(form, np.nan_to_num(y)) if form.levels else -1)
+        codes = np.where(missing, -1, _codes(form, np.nan_to_num(y)) if form.levels else -1)
         return pd.Series(pd.Categorical.from_codes(codes, levels, form.ordered))
     column = pd.Series(_values(form, y))
     if form.zone:
@@ -104,25 +104,25 @@ def _pandas_column(pd: Any, form: Form, y: Floats) -> Any:
     if form.detail == "date" or form.dtype.startswith("date32"):
         column = column.dt.date
     column = column.astype(form.dtype or column.dtype)
-    return column.mask(gaps) if gaps.any() else column
+    return column.mask(missing) if missing.any() else column
 
 
-def _column(module: Any, form: Form, y: Floats) -> Any:
+def _column(module: Any, form: ColumnType, y: Floats) -> Any:
     import narwhals as nw
 
-    values, gaps = _values(form, y), np.isnan(y)
+    values, missing = _values(form, y), np.isnan(y)
     given = values.tolist() if values.dtype == object else values
     series = nw.new_series("y", given, nw.String if form.kind == "label" else None, backend=module)
     if form.zone:
         series = _in_zone(series, form.zone)
-    if gaps.any():
-        present = nw.new_series("present", ~gaps, backend=module)
+    if missing.any():
+        present = nw.new_series("present", ~missing, backend=module)
         series = series.to_frame().with_columns(present).select(nw.when("present").then("y"))["y"]
     if module.__name__ == "pyarrow" and (form.kind == "label" or form.levels) and form.detail:
-        *index, own = map(module.type_for_alias, form.detail.split())
-        column = series.to_native().cast(own)
+        *index, text = map(module.type_for_alias, form.detail.split())
+        column = series.to_native().cast(text)
         if index:
-            return column.dictionary_encode().cast(module.dictionary(*index, own, form.ordered))
+            return column.dictionary_encode().cast(module.dictionary(*index, text, form.ordered))
         return column
     arguments = {
         "Datetime": (form.detail, form.zone or None),

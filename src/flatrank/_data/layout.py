@@ -9,19 +9,18 @@ import numpy as np
 
 from .._core import (
     LARGEST,
+    MAX_WIDTH,
     Floats,
     Name,
-    Record,
     column_array,
     column_names,
     finite_array,
-    flag,
     plain_name,
     require,
+    stored,
     to_numpy,
-    whole_number,
 )
-from .forms import PANDAS, Form, describe_column, library_of
+from .column_types import PANDAS, ColumnType, describe_column, library_of
 from .frames import LIBRARIES, build_frame
 from .reader import Table, check_columns, match_names
 
@@ -32,6 +31,7 @@ def host_columns(name: str, value: object) -> Floats:
     return np.asarray(to_numpy(columns), np.float64)
 
 
+@stored("layout", "dimensions flat names library forms mixed")
 @dataclass(frozen=True)
 class Layout:
     """The form in which the observations were given."""
@@ -40,11 +40,11 @@ class Layout:
     flat: bool  # (n,) and not (n, 1)
     names: tuple[Name, ...] | None
     library: str = PANDAS
-    forms: tuple[Form, ...] = ()  # none for an array of numbers
-    mixed: bool = False  # whether it held more than numbers: labels, times or gaps
+    forms: tuple[ColumnType, ...] = ()  # none for an array of numbers
+    mixed: bool = False  # whether it held more than numbers: labels, times or NaN
 
-    def form(self, index: int) -> Form:
-        return self.forms[index] if self.forms else Form()
+    def form(self, index: int) -> ColumnType:
+        return self.forms[index] if self.forms else ColumnType()
 
     def frame(self, columns: Floats) -> Any:
         names = self.names or (("y",) if self.library != PANDAS else range(self.dimensions))
@@ -53,7 +53,7 @@ class Layout:
     def read(self, argument: str, table: object) -> Floats:
         """Another table of this form as (d, n), with a data frame's columns matched by name."""
         if self.mixed:
-            return self._read_mixed(Table(argument, table))
+            return self.read_table(Table(argument, table))
         columns, names = host_columns(argument, table), column_names(table)
         if self.names and names and hasattr(table, "columns"):
             return columns[match_names(argument, names, self.names)]
@@ -63,7 +63,8 @@ class Layout:
             )
         return columns
 
-    def _read_mixed(self, table: Table) -> Floats:
+    def read_table(self, table: Table) -> Floats:
+        """As `read`, with NaN for a missing value."""
         order: Any = range(table.width)
         if self.names and table.by_name:
             order = match_names(table.argument, table.names or (), self.names)
@@ -71,7 +72,7 @@ class Layout:
             raise ValueError(
                 f"{table.argument} has {table.width} columns, but the model has {self.dimensions}"
             )
-        return np.array([self.form(own).read(table, index) for own, index in enumerate(order)])
+        return np.array([self.form(j).read(table, index) for j, index in enumerate(order)])
 
     def read_points(self, argument: str, given: Any, values: Floats) -> Floats:
         """Points of any shape as (d, ...). With several columns, the last axis runs over them."""
@@ -98,35 +99,32 @@ class Layout:
             return str(self.names[index])
         return "y" if self.dimensions == 1 else f"column {index}"
 
-    @classmethod
-    def from_record(cls, record: Record) -> Layout:
-        dimensions, names = whole_number("dimensions", record["dimensions"]), record["names"]
-        require(dimensions == 1 or not record["flat"])
-        if names is not None:
-            names = tuple(names)
-            require(len(names) == dimensions and all(isinstance(name, str | int) for name in names))
-        forms = tuple(map(Form.from_record, record.get("forms", ())))
-        library, mixed = record.get("library", PANDAS), flag("mixed", record.get("mixed", False))
-        require(len(forms) in (0, dimensions) and library in LIBRARIES)
-        return cls(dimensions, flag("flat", record["flat"]), names, library, forms, mixed)
+    @property
+    def labels(self) -> list[str]:
+        return list(map(self.label, range(self.dimensions)))
+
+    def _check_record(self) -> None:
+        d = self.dimensions
+        require(0 < d <= MAX_WIDTH, d == 1 or not self.flat, self.library in LIBRARIES)
+        require(self.names is None or len(self.names) == d, len(self.forms) in (0, d))
 
 
-def read_table(argument: str, table: Any, most: int) -> tuple[Floats, Layout]:
+def _read_numbers(argument: str, table: Any, most: int) -> tuple[Floats, Layout]:
     columns = host_columns(argument, table)
     check_columns(argument, len(columns), most)
-    _check_range(argument, columns)
+    check_range(argument, columns)
     return columns, Layout(len(columns), np.ndim(table) == 1, column_names(table))
 
 
 def read_y(y: Any, most: int, *, given_x: bool) -> tuple[Floats, Layout]:
     """A data frame may hold anything, and with x so may one column. Other arrays hold numbers.
 
-    A gap in a lone column of numbers is refused, since it is more likely a mistake than a value.
+    NaN in a lone column of numbers is refused, since it is more likely a mistake than a value.
     """
     is_frame = hasattr(y, "columns") or hasattr(y, "to_frame") or hasattr(y, "chunks")
     kind = getattr(getattr(y, "dtype", None), "kind", "O")
     if not is_frame and not (given_x and kind in "OUTM" and np.ndim(np.asarray(y, object)) == 1):
-        return read_table("y", y, most)
+        return _read_numbers("y", y, most)
     table = Table("y", y)
     check_columns("y", table.width, most)
     forms = tuple(describe_column(table, index) for index in range(table.width))
@@ -136,10 +134,10 @@ def read_y(y: Any, most: int, *, given_x: bool) -> tuple[Floats, Layout]:
     columns = layout.read("y", y)
     if numeric and table.width == 1:
         finite_array("y", columns[0])
-    _check_range("y", columns)
+    check_range("y", columns)
     return columns, replace(layout, mixed=not numeric or bool(np.isnan(columns).any()))
 
 
-def _check_range(argument: str, columns: Floats) -> None:
+def check_range(argument: str, columns: Floats) -> None:
     if (np.fmax.reduce(columns, 1) / 2 - np.fmin.reduce(columns, 1) / 2 > LARGEST / 2).any():
         raise ValueError(f"{argument} has a range too large for float64; rescale it")

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import Name, Record, plain_name
+from .._core import Name, plain_name, stored
 from .calendar import as_times
 from .frames import as_pandas
 
 
+@stored("long_columns", "id time target")
 @dataclass(frozen=True)
 class LongColumns:
     """The names of a long frame's columns."""
@@ -30,10 +31,6 @@ class LongColumns:
         if isinstance(id_col, list | tuple) or isinstance(time_col, list | tuple):
             raise TypeError("id_col and time_col are one name each; for more, use a MultiIndex")
         return cls(read(id_col), read(time_col), read(target_col))
-
-    @classmethod
-    def from_record(cls, record: Record) -> LongColumns:
-        return cls.of(record["id"], record["time"], record["target"])
 
 
 class Panel(NamedTuple):

@@ -15,17 +15,17 @@ from .._core import Floats, Name, column_names, is_device_array, refuse_entries,
 
 
 class Labels(NamedTuple):
-    codes: NDArray[np.intp]  # -1 for a gap
+    codes: NDArray[np.intp]  # -1 if missing
     names: list[str]
     values: list[Any]  # that have those names
 
 
 class Times(NamedTuple):
-    days: Floats  # since 1970, by the clock on the wall; NaN for a gap
+    days: Floats  # since 1970, by the clock on the wall; NaN if missing
     zone: str  # "" if there is none
 
 
-Field: TypeAlias = Floats | Labels | Times  # numbers have NaN for a gap
+Field: TypeAlias = Floats | Labels | Times  # numbers have NaN if missing
 
 
 class Table:
@@ -133,18 +133,18 @@ def _read_series(label: str, series: Any, zone: str) -> Field:
         if values.dtype.kind in "biuf":
             return np.asarray(values, np.float64)
     elif dtype.is_temporal() and dtype != nw.Time:
-        own = getattr(dtype, "time_zone", None) or ""
-        if own:
-            series = series.dt.convert_time_zone(zone or own).dt.replace_time_zone(None)
+        stated = getattr(dtype, "time_zone", None) or ""
+        if stated:
+            series = series.dt.convert_time_zone(zone or stated).dt.replace_time_zone(None)
         field = _read_array(label, series.to_numpy())
-        return field._replace(zone=own) if isinstance(field, Times) else field
+        return field._replace(zone=stated) if isinstance(field, Times) else field
     return _read_values(label, series.to_list(), dtype in (nw.Categorical, nw.Enum))
 
 
 def _read_values(label: str, values: list[Any], categorical: bool = False) -> Field:
     """Python objects are what they all are: numbers, times, or else labels."""
     try:
-        present = [value for value in dict.fromkeys(values) if not _is_gap(value)]
+        present = [value for value in dict.fromkeys(values) if not _is_missing(value)]
     except TypeError as error:
         raise TypeError(f"{label} must hold numbers or labels: {error}") from None
     places = {value: place for place, value in enumerate(present)}
@@ -173,7 +173,7 @@ def _on_the_wall(time: datetime.date) -> datetime.date:
     return time.replace(tzinfo=None) if isinstance(time, datetime.datetime) else time
 
 
-def _is_gap(value: object) -> bool:
+def _is_missing(value: object) -> bool:
     return value is None or type(value).__name__ == "NAType" or value != value
 
 

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from .._core import MAX_INPUTS, Floats, Name, Record, plain_name, refuse_entries, require
+from .._core import MAX_INPUTS, Floats, Name, refuse_entries, require, stored
 from .reader import Field, Labels, Table, Times, as_labels, check_columns, match_names
 
 FEW_LEVELS = 100  # with more, a new level is to be expected
 CALENDAR = (0, 7, 0, 0)  # the levels of what a time gives: itself, weekday, day of the year, hour
 
 
+@stored("schema", "names levels zones")
 @dataclass(frozen=True)
 class Schema:
     names: tuple[Name, ...] | None
@@ -26,11 +27,11 @@ class Schema:
     def sizes(self) -> tuple[int, ...]:
         """For each row that `read` gives, its levels; 0 for numbers."""
         pairs = zip(self.levels, self.zones, strict=True)
-        parts = (CALENDAR if zone is not None else (len(own or ()),) for own, zone in pairs)
+        parts = (CALENDAR if zone is not None else (len(levels or ()),) for levels, zone in pairs)
         return tuple(size for part in parts for size in part)
 
     def read(self, x: Any) -> Floats:
-        """(len(sizes), rows). A gap is NaN, and a level that the fit did not see is its size."""
+        """(len(sizes), rows). NaN is missing, and a level that the fit did not see is its size."""
         table = Table("x", x)
         order = self._find_columns(table)
         if table.numbers is not None and not any(self.sizes):
@@ -63,17 +64,19 @@ class Schema:
             )
         return list(range(table.width))
 
-    @classmethod
-    def from_record(cls, record: Record) -> Schema:
-        names, levels = record["names"], record["levels"]
-        zones = record.get("zones", [None] * len(levels))
-        require(len(zones) == len(levels) == len(levels if names is None else names) > 0)
-        require(all(own is None or len(own) for own in levels))
-        return cls(
-            None if names is None else tuple(map(plain_name, names)),
-            tuple(None if own is None else tuple(map(str, own)) for own in levels),
-            tuple(None if zone is None else str(zone) for zone in zones),
-        )
+    @property
+    def labels(self) -> list[str]:
+        unnamed = ["x"] if len(self.levels) == 1 else [f"x{j}" for j in range(len(self.levels))]
+        return list(map(str, self.names or unnamed))
+
+    @property
+    def widths(self) -> list[int]:
+        """How many rows `read` gives for each column."""
+        return [1 if zone is None else len(CALENDAR) for zone in self.zones]
+
+    def _check_record(self) -> None:
+        require(len(self.zones) == len(self.levels) > 0, () not in self.levels)
+        require(self.names is None or len(self.names) == len(self.levels))
 
 
 def describe_x(x: Any) -> Schema:

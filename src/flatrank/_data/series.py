@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass
-from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from .._core import MAX_TARGETS, Floats, to_numpy
+from .._core import MAX_TARGETS, Floats
 from .calendar import Calendar, as_times, place_times
 from .frames import as_pandas
 from .inputs import Inputs
-from .layout import Layout, read_table
-from .reader import Table
+from .layout import Layout, check_range
+from .reader import Table, check_columns
 from .schema import Schema
 
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """Evenly spaced values in the order of time, with NaN in the gaps."""
+    """Evenly spaced values in the order of time, with NaN where they are missing."""
 
     values: Floats  # (d, length)
     layout: Layout
@@ -46,15 +45,13 @@ def read_series(
     """With a layout, columns are matched to it. With a calendar, times must keep to that."""
     if hasattr(series, "columns") and not hasattr(series, "iloc"):
         series = as_pandas(series)
-    filled, missing = _fill_missing(series)
+    table = Table(argument, series)
     if layout is None:
-        if hasattr(series, "columns"):
-            _refuse_keys(Table(argument, series))
-        values, layout = read_table(argument, filled, MAX_TARGETS)
-    else:
-        values = layout.read(argument, filled)
-    if missing.any():
-        values = np.where(layout.read(argument, _like(filled, missing)), np.nan, values)
+        check_columns(argument, table.width, MAX_TARGETS)
+        layout = Layout(table.width, np.ndim(series) == 1, table.names)
+        _refuse_keys(table)
+    values = layout.read_table(table)
+    check_range(argument, values)
     calendar, index, positions = None, None, np.arange(values.shape[1])
     if hasattr(series, "iloc") and (times := _times_of(argument, series.index)) is not None:
         order = times.argsort()
@@ -67,7 +64,7 @@ def read_series(
 
 def _refuse_keys(table: Table) -> None:
     """Columns of times or text, which were probably meant as the index or the ids."""
-    for index in range(table.width):
+    for index in range(table.width if table.by_name else 0):
         if not isinstance(table.field(index), np.ndarray):
             raise TypeError(
                 f"{table.label(index)} must hold real numbers, not text or times; "
@@ -136,31 +133,3 @@ def _by_date(x: Any, needed: Any) -> Any:
             f"and lacks {(rows < 0).sum()} of them, the first being {needed[rows < 0][0]}"
         )
     return x.iloc[rows]
-
-
-def _like(table: Any, values: Any) -> Any:
-    """Under the table's names, if it has any."""
-    return type(table)(values, columns=table.columns) if hasattr(table, "columns") else values
-
-
-def _fill_missing(series: Any) -> tuple[Any, Any]:
-    """The series with 0 for what is missing, so that it passes the checks, and where that is."""
-    if hasattr(series, "iloc"):
-        missing = series.isna().to_numpy()
-        return series.astype(object).where(~missing, 0) if missing.any() else series, missing
-    try:
-        array = np.ma.asarray(to_numpy(series))
-    except ValueError:
-        return series, None  # read_table says what is wrong with it
-    data = np.asarray(array.data)
-    if data.dtype.kind not in "biufO" or data.ndim == 0:
-        return data, None
-    missing = np.vectorize(_is_missing, [bool])(data) if data.dtype.kind == "O" else data != data
-    missing |= np.asarray(np.ma.getmaskarray(array))
-    return np.where(missing, 0, data) if missing.any() else data, missing
-
-
-def _is_missing(value: object) -> bool:
-    if isinstance(value, Number):
-        return value != value
-    return value is None or type(value).__name__ == "NAType"

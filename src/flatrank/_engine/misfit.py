@@ -29,7 +29,8 @@ def find_misfit(
         x, y, draws, bins = x[:, kept], y[:, kept], DRAWS_WITH_X, None
         # A generator with many parameters lies closer to these rows than to new ones.
         leeway = 0.15 * min(1, generator.n_params / data.size) ** 0.5
-    samples = _draw(problem, theta, x, draws, rng)
+    with np.errstate(all="ignore"):
+        samples = _draw(problem, theta, x, draws, rng)
     if not np.isfinite(samples).all():
         return "the draws are not finite"
     for drawn, observed in zip(samples, y, strict=True):

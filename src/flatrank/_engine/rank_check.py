@@ -38,6 +38,11 @@ class RankCheck:
         What each histogram ranks.
     misfit : str or None
         Where the model is furthest from the data, if that is far enough to matter.
+
+    Examples
+    --------
+    >>> fr.fit(rng.normal(size=500), rng=0).check(rng.normal(2, 1, 200), rng=0).pvalue < 0.01
+    True
     """
 
     counts: Counts

@@ -15,6 +15,7 @@ from .._core import check_callable, flag
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
 
+Result: TypeAlias = "OptimizeResult"
 Callback: TypeAlias = "Callable[[OptimizeResult], object]"
 
 REFRESH_SECONDS = 0.1

@@ -6,7 +6,6 @@ import math
 import numbers
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
@@ -194,6 +193,8 @@ def open_map(workers: Any) -> Iterator[Map]:
     elif workers == 1:
         yield map
     else:
+        from concurrent.futures import ProcessPoolExecutor
+
         count = os.cpu_count() if workers == -1 else int(workers)
         # Forked workers would otherwise share the state of NumPy's global generator.
         pool = ProcessPoolExecutor(count, initializer=np.random.seed)

@@ -1,5 +1,5 @@
 """The versioned record that files and pickles hold."""
 
-from .record import load, pickled_record, register_kind, save_record
+from .record import load_part, pickled_part, save_part
 
-__all__ = ["load", "pickled_record", "register_kind", "save_record"]
+__all__ = ["load_part", "pickled_part", "save_part"]

@@ -16,8 +16,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._core import MAX_ARRAY_BYTES, MAX_HEADER_BYTES, Record
-from .versions import check_version
 
+VERSION = 3
+DTYPES = {"float64": "<f8", "float32": "<f4"}
 MAGIC = b"\x89flatrank\r\n\x1a"
 PREFIX = struct.Struct("<12sIQQ")  # magic, version, the header's bytes, the arrays' bytes
 CHECKSUM = struct.Struct("<I")
@@ -25,7 +26,7 @@ CHECKSUM = struct.Struct("<I")
 T = TypeVar("T")
 
 
-def write_file(path: str | os.PathLike[str], version: int, record: Record) -> None:
+def write_file(path: str | os.PathLike[str], record: Record) -> None:
     """Writes beside the target and renames, so the target is the old file or the new."""
     target = _as_path(path).resolve()
     if not target.parent.is_dir():
@@ -36,14 +37,16 @@ def write_file(path: str | os.PathLike[str], version: int, record: Record) -> No
 
     def stow(array: object) -> dict[str, Any]:
         assert isinstance(array, np.ndarray)
-        _check_sizes("this model", 0, len(arrays) + 8 * array.size)
-        entry = {"array": list(array.shape), "offset": len(arrays)}
-        arrays.extend(array.astype("<f8").tobytes())
+        _check_sizes("this model", 0, len(arrays) + array.nbytes)
+        dtype = "float32" if array.dtype == np.float32 else "float64"
+        entry = {"array": list(array.shape), "offset": len(arrays), "dtype": dtype}
+        arrays.extend(array.astype(DTYPES[dtype]).tobytes())
+        arrays.extend(bytes(-len(arrays) % 8))
         return entry
 
     header = json.dumps(record, default=stow, ensure_ascii=False).encode("utf-8", "surrogatepass")
     _check_sizes("this model", len(header), len(arrays))
-    front = PREFIX.pack(MAGIC, version, len(header), len(arrays)) + header
+    front = PREFIX.pack(MAGIC, VERSION, len(header), len(arrays)) + header
     temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with open(temporary, "xb") as file:
@@ -57,8 +60,8 @@ def write_file(path: str | os.PathLike[str], version: int, record: Record) -> No
         temporary.unlink(missing_ok=True)
 
 
-def read_file(path: str | os.PathLike[str], build: Callable[[Record], T]) -> T:
-    """build(record), or a ValueError that says what is wrong with the file."""
+def read_file(path: str | os.PathLike[str], build: Callable[[int, Record], T]) -> T:
+    """build(version, record), or a ValueError that says what is wrong with the file."""
     with open(_as_path(path), "rb") as file:
         prefix = file.read(PREFIX.size)
         if not MAGIC.startswith(prefix[: len(MAGIC)]):
@@ -78,20 +81,34 @@ def read_file(path: str | os.PathLike[str], build: Callable[[Record], T]) -> T:
         raise ValueError(f"{path} is corrupt: its checksum does not match")
 
     def unstow(entry: dict[str, Any]) -> Any:
-        if entry.keys() != {"array", "offset"}:
+        if entry.keys() - {"dtype"} != {"array", "offset"}:
             return entry
         shape, offset = [int(length) for length in entry["array"]], entry["offset"]
-        if min([offset, *shape]) < 0 or offset % 8 or offset + 8 * math.prod(shape) > len(arrays):
+        dtype = np.dtype(DTYPES[entry.get("dtype", "float64")])
+        end = offset + dtype.itemsize * math.prod(shape)
+        if min([offset, *shape]) < 0 or offset % 8 or end > len(arrays):
             raise ValueError(f"it cannot hold an array of shape {shape}")
-        flat = np.frombuffer(arrays, "<f8", math.prod(shape), offset)
-        return np.require(flat, np.float64, "A").reshape(shape)
+        flat = np.frombuffer(arrays, dtype, math.prod(shape), offset)
+        return np.require(flat, dtype.newbyteorder("="), "A").reshape(shape)
 
     try:
         with np.errstate(all="ignore"):  # the checks meet any number
-            return build(json.loads(header.decode("utf-8", "surrogatepass"), object_hook=unstow))
+            return build(
+                version, json.loads(header.decode("utf-8", "surrogatepass"), object_hook=unstow)
+            )
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as e:
         cause = f"it lacks {e}" if isinstance(e, KeyError) else e
         raise ValueError(f"{path} is corrupt: {cause}") from None
+
+
+def check_version(what: str, version: int) -> None:
+    if version > VERSION:
+        raise ValueError(
+            f"{what} has format version {version}, from a newer flatrank; "
+            f"this one reads up to {VERSION}, so upgrade it"
+        )
+    if version == 0:
+        raise ValueError(f"{what} is corrupt: there is no format version 0")
 
 
 def _as_path(path: Any) -> Path:

@@ -1,57 +1,47 @@
-"""A whole model's record, to and from a file or a pickle.
-
-Its "kind" says what builds it. Its "noise" is a distribution, which a file holds by name.
-"""
+"""A whole model or forecaster, to and from a file or a pickle."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from typing import Any
 
-from .._core import Record
-from .._engine import NewStyleNoise, as_distribution, noise_record, read_noise
-from .file import read_file, write_file
+from .._core import DECLARATIONS, Record
+from .._engine import NewStyleNoise, noise_record
+from .codec import from_record, to_record
+from .file import VERSION, check_version, read_file, write_file
+from .migrations import migrate
 from .old_names import restore_old_names
-from .versions import check_version, version_of
-
-_BUILDERS: dict[str, Callable[[Record, Any], Any]] = {}
-restore_old_names()
 
 
-def register_kind(kind: str, build: Callable[[Record, Any], Any]) -> None:
-    """build(record, noise) gives the model, and trusts nothing in the record."""
-    _BUILDERS[kind] = build
+def save_part(path: str | os.PathLike[str], part: Any) -> None:
+    write_file(path, to_record(part, noise_record))
 
 
-def save_record(path: str | os.PathLike[str], record: Record, noise: Any) -> None:
-    write_file(path, version_of(record), {**record, "noise": noise_record(noise)})
+def load_part(path: str | os.PathLike[str]) -> Any:
+    return read_file(path, _build)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read what `save` wrote, in this or any earlier release. No code in the file is run.
+def pickled_part(part: Any) -> tuple[Any, ...]:
+    """For `__reduce__`. Unlike a file, a pickle holds the noise itself."""
 
-    Examples
-    --------
-    >>> fr.fit(rng.normal(size=500), rng=0).save("normal.flatrank")
-    >>> fr.load("normal.flatrank").sample(7).shape
-    (7,)
+    def write_noise(noise: Any) -> Any:
+        return noise.for_pickle() if isinstance(noise, NewStyleNoise) else noise
+
+    return unpickle, (VERSION, to_record(part, write_noise))
+
+
+def unpickle(version: int, record: Record, noise: Any = None) -> Any:
+    """Stored pickles name this function and nothing else of flatrank's, so it must not move.
+
+    Before format 3 the noise came beside the record.
     """
-    return read_file(path, lambda record: _build(record, read_noise(record["noise"])))
-
-
-def pickled_record(record: Record, noise: Any) -> tuple[Any, ...]:
-    """For `__reduce__`."""
-    if isinstance(noise, NewStyleNoise):
-        noise = noise.for_pickle()
-    return unpickle, (version_of(record), record, noise)
-
-
-def unpickle(version: int, record: Record, noise: Any) -> Any:
-    """Stored pickles name this function and nothing else of flatrank's, so it must not move."""
     check_version("this pickle", version)
-    return _build(record, as_distribution(noise, "float64"))
+    return _build(version, {**record, "noise": noise})
 
 
-def _build(record: Record, noise: Any) -> Any:
-    return _BUILDERS[record["kind"]](record, noise)
+def _build(version: int, record: Record) -> Any:
+    roots = [part for part, (tag, _) in DECLARATIONS.items() if tag in ("model", "forecaster")]
+    return from_record(record if version == VERSION else migrate(record), roots[0] | roots[1])
+
+
+restore_old_names(lambda record, noise: unpickle(1, record, noise))

@@ -51,7 +51,7 @@ def programs():
         own["layers"] = Program(("activations", "network_layers"), dtype)
         own |= {
             name: Program((name,), dtype)
-            for name in ("noise", "energy_score", "moments", "parameters", "trunk")
+            for name in ("noise", "energy_score", "moments", "parameters", "qrnn")
         }
         for draws in (losses.REGISTER_DRAWS[itemsize], losses.REGISTER_DRAWS[itemsize] + 1):
             own[f"{draws} draws"] = losses._comparisons(itemsize, draws)

@@ -56,7 +56,7 @@ def run_table(dtype):
         fr.Objective(net, y, fr.EnergyScore(), 3, noise=noise, **CUDA)(net.init(0))
 
 
-def run_trunks():
+def run_qrnns():
     x = np.random.default_rng(0).standard_normal((131, 60))
     fr.fit(x[:, 0].round(), x, 0, steps=1, progress=False, **CUDA).sample(1, x, **CUDA)
     fr.fit(np.where(x[:, 0] > 0, "a", "b"), x[:, :2], 0, steps=1, progress=False, **CUDA)
@@ -68,7 +68,7 @@ def run():
     run_losses("float32")
     run_training("float32")
     run_table("float32")
-    run_trunks()
+    run_qrnns()
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ from ..base import (
     Scalar,
     Stream,
 )
-from ..trunk import LEVEL_WEIGHTS, LEVELS, LOGITS, Trunk, TrunkData, TrunkSettings
+from ..qrnn import LEVEL_WEIGHTS, LEVELS, LOGITS, QRNN, QRNNData, QRNNSettings
 from .threads import ThreadPolicy
 
 if TYPE_CHECKING:
@@ -252,18 +252,18 @@ class CpuBackend(Backend):
     ) -> None:
         _kernels(theta).adam_step(state, theta, gradient, log, value, step, *settings)
 
-    def trunk_knots(self, trunk: Trunk, thetas: Array, x: Array) -> Array:
-        return _kernels(x).trunk_knots(trunk.tables, trunk.width, thetas, x, self._policy)
+    def qrnn_knots(self, qrnn: QRNN, thetas: Array, x: Array) -> Array:
+        return _kernels(x).qrnn_knots(qrnn.tables, qrnn.width, thetas, x, self._policy)
 
-    def trunk_steps(
+    def qrnn_steps(
         self,
-        trunk: Trunk,
-        data: TrunkData,
+        qrnn: QRNN,
+        data: QRNNData,
         state: Array,
         batches: NDArray[np.intp],
         first_step: int,
         pace: NDArray[np.float64],
-        settings: TrunkSettings,
+        settings: QRNNSettings,
     ) -> Array:
         levels = np.array([LOGITS, LEVELS, LEVEL_WEIGHTS], state.dtype)
         arguments: tuple[Any, ...] = (
@@ -275,4 +275,4 @@ class CpuBackend(Backend):
             tuple(settings),
             self._policy,
         )
-        return _kernels(state).trunk_steps(trunk.tables, trunk.width, levels, *arguments)
+        return _kernels(state).qrnn_steps(qrnn.tables, qrnn.width, levels, *arguments)

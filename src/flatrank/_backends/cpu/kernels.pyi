@@ -183,10 +183,10 @@ class Kernels(Protocol):
         beta2: float,
         epsilon: float,
     ) -> None: ...
-    def trunk_knots(
+    def qrnn_knots(
         self, tables: _Array, width: int, thetas: _Array, x: _Array, policy: ThreadPolicy
     ) -> _Array: ...
-    def trunk_steps(
+    def qrnn_steps(
         self,
         tables: _Array,
         width: int,

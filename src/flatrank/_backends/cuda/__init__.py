@@ -25,8 +25,8 @@ from ..base import (
     Scalar,
     Stream,
 )
-from ..trunk import Trunk, TrunkData, TrunkSettings
-from . import losses, network, table, totals, trunks
+from ..qrnn import QRNN, QRNNData, QRNNSettings
+from . import losses, network, qrnns, table, totals
 from .launch import THREADS, Program, open_device
 from .replay import Replayer
 
@@ -204,18 +204,18 @@ class CudaBackend(Backend):
         arrays = (state, theta, gradient, size, log, self._scalar(value), step + 1, survey)
         kernel(blocks, *arrays, *unbiased, beta1, beta2, epsilon, math.inf, shared=shared)
 
-    def trunk_knots(self, trunk: Trunk, thetas: Array, x: Array) -> Array:
-        return trunks.knots(self._device, trunk, thetas, x)
+    def qrnn_knots(self, qrnn: QRNN, thetas: Array, x: Array) -> Array:
+        return qrnns.knots(self._device, qrnn, thetas, x)
 
-    def trunk_steps(
+    def qrnn_steps(
         self,
-        trunk: Trunk,
-        data: TrunkData,
+        qrnn: QRNN,
+        data: QRNNData,
         state: Array,
         batches: NDArray[np.intp],
         first_step: int,
         pace: NDArray[np.float64],
-        settings: TrunkSettings,
+        settings: QRNNSettings,
     ) -> Array:
         run = batches, first_step, pace, settings
-        return trunks.train(self._device, trunk, data, state, *run)
+        return qrnns.train(self._device, qrnn, data, state, *run)

@@ -1,0 +1,1 @@
+"""A distribution that is known by its draws, as weighted points."""

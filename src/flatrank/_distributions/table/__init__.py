@@ -1,0 +1,1 @@
+"""A table by the chain rule: each column is drawn given some of those before it."""

@@ -1,0 +1,81 @@
+"""What holds exactly in every row: sums of columns, and linear inequalities."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._core import Floats, require, stored
+from ..transforms.column import restrict
+
+
+@stored("sum", "column terms slopes offset rounded")
+@dataclass(frozen=True, eq=False)
+class Sum:
+    """A column that is offset + slopes @ y[terms]."""
+
+    column: int
+    terms: tuple[int, ...]
+    slopes: Floats
+    offset: float
+    rounded: bool
+
+    def of(self, y: Floats) -> Floats:
+        return np.asarray(self.offset + self.slopes @ y[list(self.terms)])
+
+    def holds(self, y: Floats) -> NDArray[np.bool_]:
+        sizes = np.abs(self.slopes) @ np.abs(y[list(self.terms)]) + abs(self.offset)
+        return np.isnan(y[self.column]) | (np.abs(self.of(y) - y[self.column]) <= 1e-4 * sizes)
+
+
+@stored("relations", "sums rules floors bounds")
+@dataclass(frozen=True, eq=False)
+class Relations:
+    """The sums, and rules @ y >= floors, which keep columns in order and sums in their bounds."""
+
+    sums: tuple[Sum, ...]
+    rules: Floats  # (rules, d), with 0 for a column that is a sum
+    floors: Floats
+    bounds: tuple[tuple[float, float], ...]
+
+    def truncation(self, column: int, y: Floats, drawn: NDArray[np.bool_]) -> Floats | None:
+        """(2, rows): the least and the most that it can be, whatever is still to be drawn."""
+        involved = np.flatnonzero(self.rules[:, column])
+        if not len(involved):
+            return None
+        limits = np.tile([[-math.inf], [math.inf]], y.shape[1])
+        for rule, floor in zip(self.rules[involved], self.floors[involved], strict=True):
+            known, later = np.flatnonzero(rule * drawn), np.flatnonzero(rule * ~drawn)
+            best = sum(rule[k] * self.bounds[k][int(rule[k] > 0)] for k in later if k != column)
+            limit = (floor - best - rule[known] @ y[known]) / rule[column]
+            side, keep = (0, np.fmax) if rule[column] > 0 else (1, np.fmin)  # NaN sets no limit
+            limits[side] = keep(limits[side], limit)
+        return limits
+
+    def complete(self, y: Floats) -> None:
+        """Fills in the sums, where they are not missing."""
+        for total in self.sums:
+            values = restrict(total.of(y), *self.bounds[total.column], total.rounded)
+            y[total.column] = np.where(np.isnan(y[total.column]), np.nan, values)
+
+    def phrases(self, column: int, names: list[str]) -> list[str]:
+        phrases = []
+        for total in (total for total in self.sums if total.column == column):
+            terms = [f"{a:g} {names[j]}" for a, j in zip(total.slopes, total.terms, strict=True)]
+            terms += [f"{total.offset:g}"] * (abs(total.offset) > 1e-9)
+            phrases.append("equals " + " + ".join(term.removeprefix("1 ") for term in terms))
+        for rule, floor in zip(self.rules, self.floors, strict=True):
+            if rule[column] > 0 == floor and np.count_nonzero(rule) == 2 and rule.min() < 0:
+                phrases.append(f"never below {names[rule.argmin()]}")
+        return phrases
+
+    def _check_record(self) -> None:
+        columns = range(len(self.bounds))
+        require(self.floors.ndim == 1, self.rules.shape == (len(self.floors), len(columns)))
+        require(all(low < high for low, high in self.bounds))
+        for total in self.sums:
+            require({total.column, *total.terms} <= set(columns), math.isfinite(total.offset))
+            require(total.slopes.shape == (len(total.terms),))

@@ -1,0 +1,50 @@
+"""The arguments of a fit, once they are checked."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._backends import Backend
+from .._core import Floats, Indices
+from .._data import Inputs, Layout, Schema
+from .._distributions.base import Distribution
+from .._engine import MLP
+from .._losses import Criterion
+from .._optimize import Callback
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingOptions:
+    backend: Backend
+    rng: np.random.Generator
+    steps: int | None
+    learning_rate: float | None = None
+    callback: Callback | None
+    progress: bool | None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FitArguments:
+    y: Floats  # (d, n)
+    x: Floats  # (inputs, n)
+    layout: Layout
+    inputs: Schema | Inputs | None
+    weights: Floats | None
+    groups: Indices | None
+    bounds: list[tuple[float, float]]
+    rounded: list[bool | None]
+    warm_start: Distribution | None
+    options: TrainingOptions
+    # These are for a generator.
+    net: MLP | None
+    noise: Any
+    criterion: Criterion | None
+    draws: int | None
+    grow_k: bool
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self.inputs.sizes if self.inputs else ()

@@ -1,0 +1,1 @@
+"""Fitting direct forecasts: the variables, an autoregression, and a predictive for each."""

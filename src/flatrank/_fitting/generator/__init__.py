@@ -1,0 +1,1 @@
+"""Training a network that turns noise into draws."""

@@ -1,0 +1,1 @@
+"""Fitting one column given some inputs, by cross-validated ensembles of QRNNs."""

@@ -1,0 +1,174 @@
+"""Fitting a quantile regression, and choosing by held-out rows how much of it to keep."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._backends import LEVEL_WEIGHTS, LEVELS, LOGITS, Outcome
+from ..._core import Array, Floats
+from ..._distributions.regression import QuantileRegression
+from ..._distributions.splines import QuantileSplines
+from ..._distributions.transforms.column import ColumnTransform, TargetTransform
+from ..._optimize import Result, Status
+from ..arguments import TrainingOptions
+from ..robust import weighted_quantiles, winsorised
+from ..rows import TrainingRows
+from ..transforms.target import place_outcomes
+from .calibration import calibrate, straighten_beyond
+from .ensemble import PATIENCE, CrossValidation, Ensemble, Score, default_steps
+from .preprocessing import Preprocessed, preprocess
+
+FARTHEST_RESIDUAL = 1e4  # in spreads
+
+
+def fit_regression(
+    rows: TrainingRows,
+    transforms: Sequence[TargetTransform],
+    options: TrainingOptions,
+    earlier: QuantileRegression | None = None,
+) -> tuple[QuantileRegression, Result]:
+    """Trains the networks on a linear model's residuals and without it, and keeps the better.
+
+    A linear model suits few rows, collinear columns and new ranges of x. Elsewhere its errors get
+    in the way.
+    """
+    prepared = preprocess(rows, transforms, earlier.encoding if earlier else None, options.rng)
+    fit, steps = _Fit(rows, prepared, options), default_steps(len(rows.y))
+    # With many rows a linear model helps only if it leaves little to learn, so it gets few steps.
+    candidate = fit.without_networks(is_linear=earlier is None or earlier.linear is not None)
+    share = np.clip(2500 / len(rows.y), 0.2, 1) if candidate.is_linear else 1
+    candidate, result = fit.train(candidate, share * steps, earlier.thetas if earlier else None)
+    if earlier is None and result.nit and result.status == Status.FINISHED:
+        history = result.history
+        plain, result = fit.train(fit.without_networks(is_linear=False), steps)
+        is_closer = fit.score(candidate.knots).decisive <= fit.score(plain.knots).decisive
+        if is_closer or not fit.beats(plain.knots, candidate.first_knots):
+            result["history"] = history
+        else:
+            candidate = plain
+    return fit.calibrated(candidate), result
+
+
+def fit_simplest_regression(
+    rows: TrainingRows,
+    prepared: Preprocessed,
+    options: TrainingOptions,
+    *,
+    is_linear: bool,
+    patience: int = PATIENCE,
+) -> tuple[QuantileRegression, Result]:
+    """One run of the networks, which stay only if they beat the residuals' one distribution."""
+    fit = _Fit(rows, prepared, options, patience)
+    simple = fit.without_networks(is_linear=is_linear)
+    trained, result = fit.train(simple, default_steps(len(rows.y)))
+    return fit.calibrated(trained if fit.beats(trained.knots, simple.knots) else simple), result
+
+
+class _Candidate(NamedTuple):
+    is_linear: bool  # whether it starts from the linear model
+    centre: float
+    spread: float
+    shape: Floats
+    thetas: Array
+    first_knots: Floats  # before training
+    knots: Floats
+
+
+class _Fit:
+    """Knots here are out-of-fold: those of held-out rows, from the member that did not see them."""
+
+    def __init__(
+        self,
+        rows: TrainingRows,
+        prepared: Preprocessed,
+        options: TrainingOptions,
+        patience: int = PATIENCE,
+    ) -> None:
+        self._rows, self._prepared, self._options = rows, prepared, options
+        self._outcomes = place_outcomes(prepared.transform, rows.y)
+        self._folds = CrossValidation(rows, prepared, options, patience)
+        self._held = self._folds.held_out
+        self._weights = rows.weights[self._held]
+        self._middles = winsorised(self._outcomes.middles[self._held])
+        codes = np.unique(rows.y[self._held], return_inverse=True)[1]
+        self._is_coarse = np.bincount(codes).max() > max(len(codes) / 3, 1)
+
+    def without_networks(self, *, is_linear: bool) -> _Candidate:
+        """All rows share one distribution of the residuals."""
+        offsets = is_linear * self._prepared.predicted
+        centre, spread, shape = self._residual_quantiles(offsets)
+        knots = offsets[self._held] + centre + spread * shape[:, None]
+        none = np.empty((0, self._folds.network.size), np.float32)
+        return _Candidate(is_linear, centre, spread, shape, none, knots, knots)
+
+    def train(
+        self, start: _Candidate, steps: float, thetas: Array | None = None
+    ) -> tuple[_Candidate, Result]:
+        offsets = start.is_linear * self._prepared.predicted + start.centre
+        ends = (np.array(self._outcomes[:2]) - offsets) / start.spread
+        ends, base = ends.clip(-FARTHEST_RESIDUAL, FARTHEST_RESIDUAL), offsets[self._held]
+        ensemble = Ensemble(
+            self._folds,
+            np.column_stack([*ends, self._rows.weights]),
+            Outcome.INTERVALS if (ends[0] < ends[1]).any() else Outcome.POINTS,
+            self._folds.first_thetas(start.shape) if thetas is None or not len(thetas) else thetas,
+            lambda knots: self.score(base + start.spread * knots),
+        )
+        result = ensemble.train(steps)
+        first, best = base + start.spread * np.array([ensemble.first_knots, ensemble.best_knots])
+        return start._replace(thetas=ensemble.best_thetas, first_knots=first, knots=best), result
+
+    def score(self, knots: Floats) -> Score:
+        return Score(*(float(losses.mean()) for losses in self._losses(knots)))
+
+    def beats(self, knots: Floats, simpler: Floats) -> bool:
+        """The simpler model wins a tie."""
+        return self._rows.shows_gain(self._losses(simpler)[0] - self._losses(knots)[0], self._held)
+
+    def calibrated(self, chosen: _Candidate) -> QuantileRegression:
+        y, (transform, encoding, linear, *_) = self._rows.y, self._prepared
+        splines = calibrate(
+            QuantileSplines(chosen.knots, transform),
+            y[self._held],
+            self._weights,
+            self._options.rng,
+        )
+        correction = splines.correction
+        if isinstance(transform, ColumnTransform):
+            correction = straighten_beyond(correction, transform, y.min(), y.max())
+        parts = linear if chosen.is_linear else None, chosen.centre, chosen.spread, chosen.shape
+        return QuantileRegression(
+            transform, encoding, *parts, chosen.thetas, splines.recalibration, correction
+        )
+
+    def _losses(self, knots: Floats) -> tuple[Floats, Floats]:
+        """Each row's decisive loss and its pinball loss.
+
+        Quantiles say little of a y that is mostly one value, so there the likelihood decides.
+        """
+        misses = self._middles - knots[1::2]
+        pinball = LEVEL_WEIGHTS[1::2] @ (misses * (LEVELS[1::2, None] - (misses < 0)))
+        if not self._is_coarse:
+            return (self._weights * pinball,) * 2
+        splines = QuantileSplines(knots, self._prepared.transform)
+        logs = splines.logpdf(self._rows.y[self._held, None])[:, 0]
+        typical = np.median(logs.clip(-1e3, 1e3))
+        return -self._weights * logs.clip(typical - 30), self._weights * pinball
+
+    def _residual_quantiles(self, offsets: Floats) -> tuple[float, float, Floats]:
+        """The residuals' median and spread, and in those units their quantiles at the LEVELS."""
+        (lower, upper, middles, log_slopes), weights = self._outcomes, self._rows.weights
+        widths = np.where(lower < upper, np.exp(log_slopes.clip(max=5)), 0)
+        within = self._options.rng.uniform(-0.5, 0.5, len(widths))
+        residuals = winsorised(middles + widths * within - offsets)
+        order, middle = residuals.argsort(), len(LEVELS) // 2
+        knots = weighted_quantiles(residuals[order], weights[order], LEVELS)
+        spread = max(np.average(np.abs(residuals - knots[middle]), weights=weights), 1e-12)
+        # Where few rows lie between two knots, their distance is drawn toward the logistic's.
+        between = len(widths) * np.diff(LEVELS)
+        rises = (between * np.diff(knots) / spread + 10 * np.diff(LOGITS) / 1.6) / (between + 10)
+        shape = np.append(0, rises.cumsum())
+        return float(knots[middle]), float(spread), shape - shape[middle]

@@ -1,0 +1,118 @@
+"""Finding what holds exactly in every row: sums, orders, and columns that another one decides."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..._core import Floats, Indices, robust_scale
+from ..._data import ColumnType
+from ..._distributions.table.marginal import Marginal
+from ..._distributions.table.relations import Relations, Sum
+from ..transforms.whitening import affine_relations
+
+EVIDENCE = 15.0  # against a relation's holding by chance, as minus the log of that chance
+FIRST_ROWS = 100  # on which nearly all pairs of columns are cleared
+
+
+def find_relations(
+    y: Floats,
+    marginals: Sequence[Marginal],
+    forms: Sequence[ColumnType],
+    bounds: Sequence[tuple[float, float]],
+    rounded: Sequence[bool],
+    rng: np.random.Generator,
+) -> Relations:
+    varied = np.flatnonzero(np.fmin.reduce(y, 1) < np.fmax.reduce(y, 1))
+    numeric = [j for j in varied.tolist() if forms[j].kind != "label"]
+    sums = _find_sums(y, numeric, marginals, rounded, rng)
+    rules: list[tuple[Floats, float]] = []
+
+    def add(coefficients: dict[int, float], floor: float) -> None:
+        """In terms of the columns that are no sums, unless their bounds imply it."""
+        rule = np.zeros(len(y))
+        rule[list(coefficients)] = list(coefficients.values())
+        for total in sums:
+            rule[list(total.terms)] += rule[total.column] * total.slopes
+            floor, rule[total.column] = floor - rule[total.column] * total.offset, 0
+        rule[np.abs(rule) < 1e-9 * min(map(abs, coefficients.values()))] = 0
+        worst = sum(rule[k] * bounds[k][int(rule[k] < 0)] for k in np.flatnonzero(rule).tolist())
+        if worst < floor - 1e-9 * abs(floor):
+            rules.append((rule, floor))
+
+    for column in (total.column for total in sums):
+        lower, upper = bounds[column]
+        if marginals[column].numeric < 0:  # it has only the values that were seen
+            lower, upper = np.nanmin(y[column]), np.nanmax(y[column])
+        add({column: 1}, lower)
+        add({column: -1}, -upper)
+    for kind in {forms[j].kind for j in numeric}:
+        alike = [j for j in numeric if forms[j].kind == kind]
+        ticks = np.array([forms[j].tick for j in alike])
+        for low, high in _find_orders(y[alike] * ticks[:, None]):
+            add({alike[high]: ticks[high], alike[low]: -ticks[low]}, 0)
+    rules.sort(key=lambda pair: (np.flatnonzero(pair[0]).tolist(), pair[1]))
+    table = np.reshape([rule for rule, _ in rules], (-1, len(y)))
+    return Relations(sums, table, np.array([floor for _, floor in rules], float), tuple(bounds))
+
+
+def _find_sums(
+    y: Floats,
+    numeric: list[int],
+    marginals: Sequence[Marginal],
+    rounded: Sequence[bool],
+    rng: np.random.Generator,
+) -> tuple[Sum, ...]:
+    """Of related columns, the smoothest follows from the others, or else the widest."""
+    missing = np.isnan(y)
+
+    def precedence(j: int) -> tuple[float, ...]:
+        present, marginal = y[j, ~missing[j]], marginals[j]
+        masses = (
+            1 - marginal.shares[[s for s in (marginal.missing, marginal.numeric) if s >= 0]].sum()
+        )
+        return missing[j].sum(), -round(masses, 2), not rounded[j], robust_scale(np, present[None])
+
+    numeric = sorted(numeric, key=precedence)
+    complete = ~np.logical_or.accumulate(missing[numeric])
+    enough = complete.sum(axis=1) >= np.minimum(y.shape[1], 30 + np.arange(len(numeric)))
+    if len(numeric := numeric[: np.count_nonzero(enough)]) < 2:
+        return ()
+    whole = y[numeric][:, complete[len(numeric) - 1]]
+    free, table, _ = affine_relations(whole, rng)
+    spreads, sums = np.array([robust_scale(np, row[None]) for row in whole]), []
+    for place in sorted(set(range(len(numeric))) - set(free)):
+        used = np.flatnonzero(np.abs(table[place]) * spreads[list(free)] > 1e-6 * spreads[place])
+        terms, column, slopes = np.take(free, used), numeric[place], table[place, used]
+        slopes = np.where(abs(slopes - slopes.round()) < 1e-6 * abs(slopes), slopes.round(), slopes)
+        offset = float(np.median(whole[place] - slopes @ whole[terms]))
+        total = Sum(column, tuple(numeric[k] for k in terms), slopes, offset, rounded[column])
+        if len(used) and total.holds(y).all():
+            sums.append(total)
+    return tuple(sums)
+
+
+def _find_orders(y: Floats) -> list[tuple[int, int]]:
+    """Pairs (low, high) that are in order in every row, and would not be if independent."""
+    first, ordered = y[:, :FIRST_ROWS], np.zeros((len(y), len(y)), bool)
+    for low, column in enumerate(y):
+        others = np.flatnonzero(~(first < first[low]).any(axis=1))
+        others = others[~(y[others] < column).any(axis=1)]
+        passed = np.sort(column[~np.isnan(column)])
+        for high in others[others != low]:
+            both = y[high, ~np.isnan(y[high] + column)]
+            expected = (1 - np.searchsorted(passed, both, "right") / len(passed)).sum()
+            ordered[low, high] = expected > EVIDENCE
+    implied = ordered.astype(np.float32) @ (ordered & ~np.isnan(y).any(axis=1, keepdims=True)) > 0
+    return [(low, high) for low, high in np.argwhere(ordered & ~implied).tolist()]
+
+
+def find_lookup(states: Indices, shares: Floats, source: Indices) -> Floats | None:
+    """The state for each of the source's, if that is a functional dependency and no chance."""
+    table = np.zeros(source.max() + 1, np.intp)
+    table[source] = states
+    surprise = -math.log(shares @ shares)  # that two rows agree
+    holds = (len(states) - len(table)) * surprise > EVIDENCE and (table[source] == states).all()
+    return table.astype(np.float64) if holds else None

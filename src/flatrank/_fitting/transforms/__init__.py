@@ -1,0 +1,1 @@
+"""Choosing the transforms of y and the encodings of x."""

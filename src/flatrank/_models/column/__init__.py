@@ -1,1 +1,0 @@
-"""The model of one column with no conditioning inputs."""

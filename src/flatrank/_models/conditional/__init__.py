@@ -1,1 +1,0 @@
-"""Models of y given x."""

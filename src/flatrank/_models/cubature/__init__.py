@@ -1,1 +1,0 @@
-"""A generator's law from weighted points of its noise, which reach far into the tails."""

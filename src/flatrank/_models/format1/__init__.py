@@ -1,1 +1,0 @@
-"""Conditional models whose networks take noise: those of format 1, and users' own generators."""

@@ -1,1 +1,0 @@
-"""The model of a table: a chain, in which each column is drawn given those before it."""

@@ -1,1 +1,0 @@
-"""Models of a distribution with no conditioning inputs."""
