@@ -74,7 +74,7 @@ def against_peer(peer, name, seed):
 def peers():
     titles = "optimagic's RMSE over flatrank's", "its time over flatrank's"
     print_header("simulator", *titles, "pyABC's RMSE", "its time")
-    for name, case in CASES.items():
+    for name, case in list(CASES.items())[:12]:  # the last two take the peers too long
         cells = []
         for peer, sets in (simulator_peers.simulated_moments, 50), (simulator_peers.abc, 8):
             ours, seconds, theirs, their_seconds = over_data_sets(

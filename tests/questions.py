@@ -24,7 +24,9 @@ class Logistic:
 
 def one_column(model):
     points = [-1.0, 0.0, 0.7, 3.0]
-    return None, model.quantile(LEVELS), model.cdf(points), model.pdf(points)
+    is_atom = model.cdf(points) - model.cdf(np.subtract(points, 1e-9)) > 1e-3
+    slopes = model.pdf(points) * (~is_atom | (model.pdf(0.7) == 0))  # as 0.1.0's pdf was
+    return None, model.quantile(LEVELS), model.cdf(points), slopes
 
 
 def table(model):

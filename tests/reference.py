@@ -209,8 +209,8 @@ def pool_uniforms(key, steps, size):
     return (np.array([((row << 32) + words[0]) // size, *lattice]) + 0.5) / 2**32
 
 
-def qrnn_knots(qrnn, theta, x, masks=(1, 1)):
-    """(n, knots), from each table's rows written out in full."""
+def qrnn_predict(qrnn, theta, x, masks=(1, 1)):
+    """(n, knots) or (n, classes), from each table's rows written out in full."""
     parts, first = qrnn.unpack(np.asarray(theta, float)), 0
     total = parts.first_bias + (x[:, 0] * parts.gates) @ parts.linear
     for column, (ramps, alone) in enumerate(qrnn.tables):
@@ -221,5 +221,7 @@ def qrnn_knots(qrnn, theta, x, masks=(1, 1)):
     silu = ACTIVATIONS["silu"][0]
     hidden = masks[1] * silu((masks[0] * silu(total)) @ parts.hidden + parts.hidden_bias)
     out = hidden @ parts.head + parts.head_bias
+    if qrnn.classes:
+        return (np.exp(out) / np.exp(out).sum(1, keepdims=True))[:, : qrnn.classes]
     knots = np.column_stack([0 * out[:, 0], np.exp(out[:, 1:2] + out[:, 2:]).cumsum(1)])
     return knots + (out[:, 0] - knots[:, knots.shape[1] // 2])[:, None]

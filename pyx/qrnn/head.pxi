@@ -1,5 +1,6 @@
-# The rising head and its loss, with lanes across rows. Backend.qrnn_steps gives the formulas.
-# Needs: vector_math.
+# The two heads: rising knots, with lanes across rows, and a softmax, with lanes across classes.
+# Backend.qrnn_steps gives the formulas.
+# Needs: arrays, vector_math.
 
 cdef enum:
     KNOTS = 31
@@ -86,18 +87,31 @@ cdef vec score_head(Levels at, bint has_intervals, vec lower, vec upper, vec wei
     return weight * loss
 
 
-cdef vec score_classes(vec chosen, vec weight, vec* outputs) noexcept nogil:
-    """As score_head. Class j has the chance gaps[j] / sum(gaps)."""
-    cdef vec[KNOTS] gaps, knots
-    cdef vec total = splat(0), right = splat(0), chance, hit
-    cdef Py_ssize_t j
-    raise_knots(outputs, gaps, knots)
-    for j in range(KNOTS - 1):
-        total += gaps[j]
-    for j in range(KNOTS - 1):
-        chance = gaps[j] / total
-        hit = at_least(splat(1) - (chosen - splat(j)) * (chosen - splat(j)), splat(0))
-        outputs[2 + j] = weight * (chance - hit)
-        right += hit * chance
-    outputs[0] = outputs[1] = splat(0)
-    return weight * (splat(1) - right)
+cdef void softmax(vec* row, Py_ssize_t vectors) noexcept nogil:
+    """In place. No term is under exp(-40) times the greatest."""
+    cdef Exponential e
+    cdef vec most = row[0], total = splat(0)
+    cdef Py_ssize_t v
+    for v in range(1, vectors):
+        most = at_least(most, row[v])
+    cdef real greatest = (<real*>&most)[0]
+    for v in range(1, LANES):
+        greatest = max(greatest, (<real*>&most)[v])
+    for v in range(vectors):
+        e = exponential(reduce(clip(row[v] - splat(greatest), 40), 1))
+        row[v] = e.scale * e.up / (e.up - e.gap)
+        total += row[v]
+    total = splat(1 / lane_sum(&total))
+    for v in range(vectors):
+        row[v] *= total
+
+
+cdef double score_class(Py_ssize_t chosen, real weight, vec* row,
+                        Py_ssize_t vectors) noexcept nogil:
+    """Returns one row's weighted loss, and replaces its outputs with their gradient."""
+    cdef Py_ssize_t v
+    softmax(row, vectors)
+    (<real*>row)[chosen] -= 1
+    for v in range(vectors):
+        row[v] *= splat(weight)
+    return -(<real*>row)[chosen]

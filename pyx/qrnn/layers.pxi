@@ -2,7 +2,7 @@
 #
 # A column's ramps add up to a piecewise linear function, so the first layer reads two rows of their
 # running sums, whatever the number of ramps. A category's level is one row.
-# Needs: arrays, transpose, vector_math, products, head.
+# Needs: arrays, transpose, vector_math, products.
 
 cdef enum:
     BATCH = 128
@@ -11,6 +11,7 @@ cdef enum:
 
 cdef struct QRNN:
     Py_ssize_t columns, table_rows, width, vectors  # vectors in a layer's width
+    Py_ssize_t outputs  # HEAD, or for classes a multiple of it
     const int32_t* tables  # (columns, 2): the rows that add up, and the rows that stand alone
 
 
@@ -19,8 +20,8 @@ cdef struct Parts:
     vec* linear  # (columns, width)
     vec* table  # (table_rows, width)
     vec* hidden  # (width, width)
-    vec* head  # (width, HEAD)
-    vec* biases  # (2 width + HEAD,)
+    vec* head  # (width, outputs)
+    vec* biases  # (2 width + outputs,)
     real* gates  # (columns,)
 
 
@@ -29,16 +30,16 @@ cdef struct Work:
     real* rows  # (BATCH, 2, columns): each column's linear value, then its place in its table
     vec* values[2]  # (BATCH, width) for each layer
     vec* slopes[2]
-    vec* outputs  # (BATCH, HEAD)
+    vec* outputs  # (BATCH, outputs)
     vec* d_values
 
 
 cdef inline Py_ssize_t decayed_size(const QRNN* net) noexcept nogil:
-    return (net.columns + net.table_rows + net.width + HEAD) * net.width
+    return (net.columns + net.table_rows + net.width + net.outputs) * net.width
 
 
 cdef inline Py_ssize_t theta_size(const QRNN* net) noexcept nogil:
-    return decayed_size(net) + 2 * net.width + HEAD + round_up(net.columns, 16)
+    return decayed_size(net) + 2 * net.width + net.outputs + round_up(net.columns, 16)
 
 
 cdef inline Parts parts_of(const QRNN* net, const void* theta) noexcept nogil:
@@ -47,13 +48,13 @@ cdef inline Parts parts_of(const QRNN* net, const void* theta) noexcept nogil:
     parts.table = parts.linear + net.columns * net.vectors
     parts.hidden = parts.table + net.table_rows * net.vectors
     parts.head = parts.hidden + net.width * net.vectors
-    parts.biases = parts.head + HEAD * net.vectors
-    parts.gates = <real*>parts.biases + 2 * net.width + HEAD
+    parts.biases = parts.head + net.outputs * net.vectors
+    parts.gates = <real*>parts.biases + 2 * net.width + net.outputs
     return parts
 
 
 cdef inline Py_ssize_t work_vectors(const QRNN* net) noexcept nogil:
-    return (theta_size(net) + BATCH * (5 * net.width + HEAD + 2 * net.columns)) // LANES
+    return (theta_size(net) + BATCH * (5 * net.width + net.outputs + 2 * net.columns)) // LANES
 
 
 cdef inline Work work_at(const QRNN* net, vec* scratch) noexcept nogil:
@@ -64,7 +65,7 @@ cdef inline Work work_at(const QRNN* net, vec* scratch) noexcept nogil:
     work.values[0], work.values[1] = scratch, scratch + layer
     work.slopes[0], work.slopes[1] = scratch + 2 * layer, scratch + 3 * layer
     work.d_values, work.outputs = scratch + 4 * layer, scratch + 5 * layer
-    work.rows = <real*>work.outputs + BATCH * HEAD
+    work.rows = <real*>work.outputs + BATCH * net.outputs
     return work
 
 
@@ -161,7 +162,7 @@ cdef void silu_with_dropout(const QRNN* net, const Work* work, Py_ssize_t layer,
 
 
 cdef void qrnn_forward(const QRNN* net, Parts theta, const Work* work, const real* masks,
-                        const Py_ssize_t* starts) noexcept nogil:
+                       const Py_ssize_t* starts) noexcept nogil:
     """From work.rows and work.gated to work.outputs."""
     multiply(Strided(work.rows, 2 * net.columns, 1), work.gated.linear, theta.biases,
              work.values[0], BATCH, net.columns, net.vectors)
@@ -172,7 +173,8 @@ cdef void qrnn_forward(const QRNN* net, Parts theta, const Work* work, const rea
              work.values[1], BATCH, net.width, net.vectors)
     silu_with_dropout(net, work, 1, masks, starts)
     multiply(Strided(<real*>work.values[1], net.width, 1), theta.head,
-             theta.biases + 2 * net.vectors, work.outputs, BATCH, net.width, HEAD // LANES)
+             theta.biases + 2 * net.vectors, work.outputs, BATCH, net.width,
+             net.outputs // LANES)
 
 
 cdef void layer_backward(const QRNN* net, const Work* work, Py_ssize_t layer, const vec* weights,
@@ -191,10 +193,10 @@ cdef void layer_backward(const QRNN* net, const Work* work, Py_ssize_t layer, co
 
 
 cdef void qrnn_backward(const QRNN* net, Parts theta, const Work* work,
-                         Parts gradient) noexcept nogil:
+                        Parts gradient) noexcept nogil:
     """From the gradient in work.outputs."""
-    layer_backward(net, work, 1, theta.head, work.gated.head, work.outputs, HEAD, gradient.head,
-                   gradient.biases + 2 * net.vectors)
+    layer_backward(net, work, 1, theta.head, work.gated.head, work.outputs, net.outputs,
+                   gradient.head, gradient.biases + 2 * net.vectors)
     layer_backward(net, work, 0, theta.hidden, work.gated.hidden, work.slopes[1], net.width,
                    gradient.hidden, gradient.biases + net.vectors)
     add_rows(work.slopes[0], gradient.biases, BATCH, net.vectors)

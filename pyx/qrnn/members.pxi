@@ -1,4 +1,4 @@
-# Several QRNNs: training each on a thread of its own, and their mean knots.
+# Several QRNNs: training each on a thread of its own, and their mean predictions.
 # Needs: arrays, transpose, parallel, batches, head, layers.
 
 cdef struct TrainingJob:
@@ -31,13 +31,23 @@ cdef double score_batch(const TrainingJob* job, const Py_ssize_t* batch,
         rows = <real*>work.outputs + v * LANES * HEAD
         transpose_into(rows, HEAD, <real*>outputs, LANES, LANES, HEAD)
         weight = targets[2] * splat(1.0 / BATCH)
-        if job.outcome == CLASSES:
-            total += score_classes(targets[0], weight, outputs)
-        else:
-            total += score_head(job.levels, job.outcome == INTERVALS, targets[0], targets[1],
-                                weight, outputs)
+        total += score_head(job.levels, job.outcome == INTERVALS, targets[0], targets[1], weight,
+                            outputs)
         transpose_into(<real*>outputs, LANES, rows, HEAD, HEAD, LANES)
     return lane_sum(&total)
+
+
+cdef double score_classes(const TrainingJob* job, const Py_ssize_t* batch,
+                          const Work* work) noexcept nogil:
+    """As score_batch."""
+    cdef Py_ssize_t r, vectors = job.net.outputs // LANES
+    cdef const real* target
+    cdef double total = 0
+    for r in range(BATCH):
+        target = job.targets + 3 * batch[r]
+        total += score_class(<Py_ssize_t>target[0], target[2] / BATCH, work.outputs + r * vectors,
+                             vectors)
+    return total
 
 
 cdef void update_range(const TrainingJob* job, Py_ssize_t step, vec* theta, const vec* gradient,
@@ -77,27 +87,31 @@ cdef void train_member(const void* data, Py_ssize_t member, vec* gradient) noexc
             starts[r] = derive_key(batch[r], (job.first_step + step) * BATCH + r) % MASK_STARTS
         apply_gates(net, theta, work.gated)
         qrnn_forward(net, theta, &work, job.masks, starts)
-        job.losses[member * job.steps + step] = score_batch(job, batch, &work)
+        if job.outcome == CLASSES:
+            job.losses[member * job.steps + step] = score_classes(job, batch, &work)
+        else:
+            job.losses[member * job.steps + step] = score_batch(job, batch, &work)
         qrnn_backward(net, theta, &work, parts_of(net, gradient))
         update_range(job, step, state, gradient, 0, decayed_size(net), job.decay, 0, -INFINITY)
         update_range(job, step, state, gradient, decayed_size(net), gates, 0, 0, -INFINITY)
         update_range(job, step, state, gradient, gates, size, 0, job.penalty, 0)
 
 
-cdef QRNN qrnn_of(cnp.ndarray tables, Py_ssize_t width) except *:
-    return QRNN(len(tables), tables.sum(), width, width // LANES,
-                 <int32_t*>data_of(tables, cnp.NPY_INT32, 2 * len(tables)))
+cdef QRNN qrnn_of(cnp.ndarray tables, Py_ssize_t width, Py_ssize_t outputs) except *:
+    return QRNN(len(tables), tables.sum(), width, width // LANES, outputs,
+                <int32_t*>data_of(tables, cnp.NPY_INT32, 2 * len(tables)))
 
 
-def qrnn_steps(cnp.ndarray tables not None, Py_ssize_t width, cnp.ndarray levels,
-                cnp.ndarray x not None, cnp.ndarray targets, int outcome, cnp.ndarray masks,
-                cnp.ndarray state not None, cnp.ndarray batches, Py_ssize_t first_step,
-                cnp.ndarray pace not None, tuple settings, policy):
+def qrnn_steps(cnp.ndarray tables not None, Py_ssize_t width, Py_ssize_t outputs,
+               cnp.ndarray levels, cnp.ndarray x not None, cnp.ndarray targets, int outcome,
+               cnp.ndarray masks, cnp.ndarray state not None, cnp.ndarray batches,
+               Py_ssize_t first_step, cnp.ndarray pace not None, tuple settings, policy):
     """Backend.qrnn_steps describes the arguments."""
     cdef TrainingJob job
     cdef Py_ssize_t members = len(state), n = len(x)
     cdef const real* at = <real*>data_of(levels, REAL, 3 * KNOTS)
-    job.net, job.levels = qrnn_of(tables, width), Levels(at, at + KNOTS, at + 2 * KNOTS)
+    job.net = qrnn_of(tables, width, outputs)
+    job.levels = Levels(at, at + KNOTS, at + 2 * KNOTS)
     job.first_step, job.steps, job.outcome = first_step, len(pace), outcome
     job.x = <real*>data_of(x, REAL, n * 2 * job.net.columns)
     job.targets = <real*>data_of(targets, REAL, 3 * n)
@@ -113,23 +127,49 @@ def qrnn_steps(cnp.ndarray tables not None, Py_ssize_t width, cnp.ndarray levels
     return losses
 
 
-cdef struct KnotsJob:
+cdef struct PredictionJob:
     QRNN net
     Py_ssize_t members, rows, blocks
+    bint has_classes
     const real* thetas
     const real* x
-    real* knots  # (KNOTS, rows)
+    real* means  # (KNOTS, rows), or for classes (rows, outputs)
 
 
-cdef void knots_block(const void* data, Py_ssize_t block, vec* scratch) noexcept nogil:
-    cdef const KnotsJob* job = <const KnotsJob*>data
-    cdef const QRNN* net = &job.net
-    cdef Work work = work_at(net, scratch)
+cdef void add_knots(const PredictionJob* job, const Work* work, Py_ssize_t first, Py_ssize_t count,
+                    bint adds) noexcept nogil:
     cdef vec[HEAD] outputs, gaps, knots
     cdef vec total
     cdef real* target
+    cdef Py_ssize_t v, j
+    for v in range(ceil_divide(count, LANES)):
+        transpose_into(<real*>work.outputs + v * LANES * HEAD, HEAD, <real*>outputs, LANES, LANES,
+                       HEAD)
+        raise_knots(outputs, gaps, knots)
+        for j in range(KNOTS):
+            target = job.means + j * job.rows + first + v * LANES
+            total = load(target, count - v * LANES) if adds else splat(0)
+            store(target, total + knots[j] * splat(1.0 / job.members), count - v * LANES)
+
+
+cdef void add_chances(const PredictionJob* job, const Work* work, Py_ssize_t first,
+                      Py_ssize_t count, bint adds) noexcept nogil:
+    cdef Py_ssize_t r, v, vectors = job.net.outputs // LANES
+    cdef real* target = job.means + first * job.net.outputs
+    cdef vec total
+    for r in range(count):
+        softmax(work.outputs + r * vectors, vectors)
+    for v in range(count * vectors):
+        total = load(target + v * LANES, LANES) if adds else splat(0)
+        store(target + v * LANES, total + work.outputs[v] * splat(1.0 / job.members), LANES)
+
+
+cdef void predict_block(const void* data, Py_ssize_t block, vec* scratch) noexcept nogil:
+    cdef const PredictionJob* job = <const PredictionJob*>data
+    cdef const QRNN* net = &job.net
+    cdef Work work = work_at(net, scratch)
     cdef Parts theta
-    cdef Py_ssize_t member, batch, v, j, left, batches = ceil_divide(job.rows, BATCH)
+    cdef Py_ssize_t member, batch, left, batches = ceil_divide(job.rows, BATCH)
     memset(work.rows, 0, BATCH * 2 * net.columns * REAL_BYTES)
     for member in range(job.members):
         theta = parts_of(net, job.thetas + member * theta_size(net))
@@ -140,25 +180,22 @@ cdef void knots_block(const void* data, Py_ssize_t block, vec* scratch) noexcept
             memcpy(work.rows, job.x + batch * BATCH * 2 * net.columns,
                    left * 2 * net.columns * REAL_BYTES)
             qrnn_forward(net, theta, &work, NULL, NULL)
-            for v in range(ceil_divide(left, LANES)):
-                transpose_into(<real*>work.outputs + v * LANES * HEAD, HEAD, <real*>outputs, LANES,
-                               LANES, HEAD)
-                raise_knots(outputs, gaps, knots)
-                for j in range(KNOTS):
-                    target = job.knots + j * job.rows + batch * BATCH + v * LANES
-                    total = load(target, left - v * LANES) if member else splat(0)
-                    store(target, total + knots[j] * splat(1.0 / job.members), left - v * LANES)
+            if job.has_classes:
+                add_chances(job, &work, batch * BATCH, left, member > 0)
+            else:
+                add_knots(job, &work, batch * BATCH, left, member > 0)
 
 
-def qrnn_knots(cnp.ndarray tables not None, Py_ssize_t width, cnp.ndarray thetas not None,
-                cnp.ndarray x not None, policy):
-    """The members' mean knots (KNOTS, n)."""
-    cdef KnotsJob job
-    job.net, job.members, job.rows = qrnn_of(tables, width), len(thetas), len(x)
+def qrnn_predict(cnp.ndarray tables not None, Py_ssize_t width, Py_ssize_t outputs,
+                 bint has_classes, cnp.ndarray thetas not None, cnp.ndarray x not None, policy):
+    """The members' mean knots (KNOTS, n), or their mean chances (outputs, n)."""
+    cdef PredictionJob job
+    job.net, job.members, job.rows = qrnn_of(tables, width, outputs), len(thetas), len(x)
     job.thetas = <real*>data_of(thetas, REAL, job.members * theta_size(&job.net))
     job.x = <real*>data_of(x, REAL, job.rows * 2 * job.net.columns)
-    job.blocks = count_blocks(ceil_divide(job.rows, BATCH), 2)
-    cdef cnp.ndarray knots = new_matrix(KNOTS, job.rows, REAL)
-    job.knots = <real*>knots.data
-    run_blocks(knots_block, &job, job.blocks, work_vectors(&job.net), policy)
-    return knots
+    job.blocks, job.has_classes = count_blocks(ceil_divide(job.rows, BATCH), 2), has_classes
+    cdef cnp.ndarray means = (new_matrix(job.rows, outputs, REAL) if has_classes
+                              else new_matrix(KNOTS, job.rows, REAL))
+    job.means = <real*>means.data
+    run_blocks(predict_block, &job, job.blocks, work_vectors(&job.net), policy)
+    return means.T if has_classes else means

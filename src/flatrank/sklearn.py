@@ -119,7 +119,9 @@ def _has_own_types(X: Any) -> bool:
     return (kind in "UMm" or has_text) and array.ndim == 2
 
 
-def crps_scorer(estimator: Any, X: ArrayLike, y: ArrayLike) -> float:
+def crps_scorer(
+    estimator: Any, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+) -> float:
     """Minus the mean CRPS, or energy score for several targets: for `scoring=`, higher is better.
 
     The estimator is a `RankRegressor`, or a pipeline or a fitted search that ends in one.
@@ -143,4 +145,4 @@ def crps_scorer(estimator: Any, X: ArrayLike, y: ArrayLike) -> float:
     draws, observed = estimator.sample(X, SCORED_DRAWS, 0), layout.read("y", y)
     if observed.shape[1] != len(draws):
         raise ValueError(f"X has {len(draws)} rows, but y has {observed.shape[1]}")
-    return -float(EnergyScore()(draws, observed.T))
+    return -float(EnergyScore()(draws, observed.T, weights=sample_weight))

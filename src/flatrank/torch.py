@@ -178,6 +178,8 @@ def _tensor(array: Array) -> torch.Tensor:
 
 def _scalar(value: Any, samples: torch.Tensor) -> torch.Tensor:
     tensor = (
-        torch.tensor(value, dtype=torch.float64) if isinstance(value, float) else _tensor(value)
+        torch.tensor(value, dtype=torch.float64, device=samples.device)
+        if isinstance(value, float)
+        else _tensor(value)
     )
     return tensor.to(torch.promote_types(samples.dtype, torch.float32))

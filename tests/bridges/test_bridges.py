@@ -248,3 +248,13 @@ def test_both_bridges_take_weights(torch, jax):
     torch_wrap(loss)(leaf, y, weights=weights).backward()
     for found in (leaf.grad.numpy(), jax.grad(jax_wrap(loss))(samples, y, weights=weights)):
         assert relative_error(found, expected) < 1e-12
+
+
+def test_a_default_device_does_not_move_the_result(torch):
+    from flatrank.torch import wrap
+
+    samples, observed = torch.randn(50, 10, requires_grad=True), torch.randn(50)
+    with torch.device("meta"):
+        value = wrap(fr.RankLoss())(samples, observed)
+        value.backward()
+    assert value.device == samples.grad.device == samples.device

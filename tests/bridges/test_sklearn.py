@@ -34,3 +34,15 @@ def test_a_clone_gives_the_same_distribution():
     other = clone(one).fit(X, Y)
     assert np.array_equal(one.sample(X, 3, 0), other.sample(X, 3, 0))
     np.testing.assert_allclose(one.predict_quantiles(X, [0.05, 0.95]).T, one.predict_interval(X))
+
+
+def test_a_weighted_search_scores_with_the_weights():
+    from sklearn.model_selection import GridSearchCV, KFold
+
+    rng = np.random.default_rng(0)
+    x, weights = rng.uniform(size=(200, 1)), np.arange(200) % 2
+    y = np.where(weights, rng.normal(size=200), 1000)
+    search = GridSearchCV(
+        RankRegressor(random_state=0), {"steps": [5]}, scoring=crps_scorer, cv=KFold(2)
+    )
+    assert -0.8 < search.fit(x, y, sample_weight=weights).best_score_ < -0.4

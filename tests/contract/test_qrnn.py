@@ -20,49 +20,53 @@ from flatrank._engine import derive_key
 from reference import relative_error
 from support import TOLERANCE, assert_same_bits
 
-# Ramps, ramps and gaps, no table, a category
-QRNN = QRNN(np.array([[5, 0], [3, 1], [0, 0], [0, 4]], np.int32))
+# Ramps, ramps and a missing value, no table, a category
+NET = QRNN(np.array([[5, 0], [3, 1], [0, 0], [0, 4]], np.int32))
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((301, 2, 4)).astype("f4").astype(float)
 X[:, 1] = (RNG.random((301, 4)) * [4, 3, 0, 4] // [1 / 64, 1 / 64, 1, 1]) / [64, 64, 1, 1]
-THETAS = (0.15 * RNG.standard_normal((2, QRNN.size))).astype("f4").astype(float)
+THETAS = (0.15 * RNG.standard_normal((2, NET.size))).astype("f4").astype(float)
 for _theta in THETAS:
-    QRNN.unpack(_theta).gates[:] = [1, 0.5, 2, 0.25]
-    QRNN.unpack(_theta).head_bias[1] = -2
+    NET.unpack(_theta).gates[:] = [1, 0.5, 2, 0.25]
+    NET.unpack(_theta).head_bias[1] = -2
+CLASSIFIER = QRNN(NET.tables, classes=70)
+CLASS_THETAS = (0.3 * RNG.standard_normal((2, CLASSIFIER.size))).astype("f4").astype(float)
 MASKS = (RNG.random(MASK_STARTS + 128) > 0.2) * 1.25
 BATCHES = RNG.integers(301, size=(2, 3, BATCH))
 Y, WEIGHTS = RNG.standard_normal(301).round(3), RNG.integers(3, size=301)
 ENDS = {
     "points": (Y, Y),
     "intervals": (np.where(Y < -1, -1e4, Y - 0.6 * (Y < 0.5)), np.where(Y > 1, 1e4, Y)),
-    "classes": (np.arange(301) % 30,) * 2,
+    "classes": (np.arange(301) % 70,) * 2,
 }
 
 
 def train(backend, dtype, kind, settings, pace, threads=None):
     kernels = select_backend(backend, threads)
-    state = np.stack([THETAS, 0 * THETAS, 0 * THETAS, THETAS], axis=1)
+    net, thetas = (CLASSIFIER, CLASS_THETAS) if kind == "classes" else (NET, THETAS)
+    state = np.stack([thetas, 0 * thetas, 0 * thetas, thetas], axis=1)
     targets = np.column_stack([*ENDS[kind], WEIGHTS])
     with kernels.active():
         x, targets, masks, state = (kernels.asarray(a, dtype) for a in (X, targets, MASKS, state))
         data, batches = QRNNData(x, targets, Outcome[kind.upper()], masks), BATCHES[:, : len(pace)]
-        losses = kernels.qrnn_steps(QRNN, data, state, batches.copy(), 0, np.array(pace), settings)
+        losses = kernels.qrnn_steps(net, data, state, batches.copy(), 0, np.array(pace), settings)
         return kernels.to_host(state), kernels.to_host(losses)
 
 
-def knots_in_training(theta, batch):
+def knots_in_training(theta, batch, net=NET):
     starts = [derive_key(int(row), place) % MASK_STARTS for place, row in enumerate(batch)]
     masks = MASKS[np.add.outer(starts, np.arange(128))]
-    return reference.qrnn_knots(QRNN, theta, X[batch], np.hsplit(masks, 2))
+    return reference.qrnn_predict(net, theta, X[batch], np.hsplit(masks, 2))
 
 
 @pytest.mark.parametrize("rows", [1, 17, 301])
-def test_the_mean_knots_match_the_reference(backend, dtype, rows):
+@pytest.mark.parametrize(("net", "thetas"), [(NET, THETAS), (CLASSIFIER, CLASS_THETAS)])
+def test_the_mean_knots_and_chances_match_the_reference(backend, dtype, rows, net, thetas):
     kernels = select_backend(backend, None)
     with kernels.active():
-        given = (kernels.asarray(array, dtype) for array in (THETAS, X[:rows]))
-        found = kernels.to_host(kernels.qrnn_knots(QRNN, *given))
-    expected = np.mean([reference.qrnn_knots(QRNN, theta, X[:rows]) for theta in THETAS], 0)
+        given = (kernels.asarray(array, dtype) for array in (thetas, X[:rows]))
+        found = kernels.to_host(kernels.qrnn_predict(net, *given))
+    expected = np.mean([reference.qrnn_predict(net, theta, X[:rows]) for theta in thetas], 0)
     assert relative_error(found.T, expected) < TOLERANCE[dtype]
 
 
@@ -83,10 +87,10 @@ def test_the_gradient_is_that_of_the_expected_pinball_loss(backend, dtype, kind)
 
     within = ((LEVELS - cdf(lower)) / (cdf(upper) - cdf(lower) + 1e-300)).clip(0, 1)
     slopes = weights * (np.where(knots > upper, 1, np.where(knots > lower, within, 0)) - LEVELS)
-    for index in range(len(QRNN.shapes)):
+    for index in range(len(NET.shapes)):
         direction = np.zeros_like(theta)
-        part = QRNN.unpack(direction)[index]
-        part[:] = QRNN.unpack(state[1, 1])[index] + 1e-3 * np.sin(np.arange(part.shape[-1]))
+        part = NET.unpack(direction)[index]
+        part[:] = NET.unpack(state[1, 1])[index] + 1e-3 * np.sin(np.arange(part.shape[-1]))
         direction /= np.linalg.norm(direction)
         ahead, behind = (knots_in_training(theta + h * direction, batch) for h in (1e-5, -1e-5))
         expected = (slopes * (ahead - behind)).sum() / 2e-5
@@ -95,11 +99,10 @@ def test_the_gradient_is_that_of_the_expected_pinball_loss(backend, dtype, kind)
 
 def test_for_classes_the_gradient_is_that_of_the_likelihood(backend, dtype):
     state, losses = train(backend, dtype, "classes", QRNNSettings(0, 0.5, 1, 0, 0), [[0.0, 0]])
-    theta, batch = THETAS[1], BATCHES[1, 0]
+    theta, batch = CLASS_THETAS[1], BATCHES[1, 0]
 
     def chances(theta):
-        gaps = np.diff(knots_in_training(theta, batch))
-        return gaps[np.arange(BATCH), batch % 30] / gaps.sum(axis=1)
+        return knots_in_training(theta, batch, CLASSIFIER)[np.arange(BATCH), batch % 70]
 
     weights = WEIGHTS[batch] / BATCH
     assert losses[1, 0] == pytest.approx(weights @ (1 - chances(theta)), rel=TOLERANCE[dtype])
@@ -115,13 +118,13 @@ def test_a_step_is_adamw_with_a_penalty_on_the_gates(backend):
     ]
     settings = QRNNSettings(0.9, 0.99, 1e-3, 0.5, 0.125)
     theta, _, _, average = train(backend, "float64", "points", settings, [[0.4, 0.25]])[0][0]
-    kept = np.ones(QRNN.size)
-    kept[: sum(part.size for part in QRNN.unpack(kept)[:4])] = 1 - 0.4 * 0.5
-    QRNN.unpack(gradient).gates[:] += 0.125
+    kept = np.ones(NET.size)
+    kept[: sum(part.size for part in NET.unpack(kept)[:4])] = 1 - 0.4 * 0.5
+    NET.unpack(gradient).gates[:] += 0.125
     expected = kept * THETAS[0] - 0.4 * gradient / (np.abs(gradient) + 1e-3)
-    QRNN.unpack(expected).gates[:] = QRNN.unpack(expected).gates.clip(0)
-    used = sum(part.size for part in QRNN.unpack(kept))
-    assert QRNN.unpack(theta).gates.min() == 0
+    NET.unpack(expected).gates[:] = NET.unpack(expected).gates.clip(0)
+    used = sum(part.size for part in NET.unpack(kept))
+    assert NET.unpack(theta).gates.min() == 0
     assert relative_error(theta[:used], expected[:used]) < 1e-10
     assert relative_error(average, 0.75 * THETAS[0] + 0.25 * theta) < 1e-10
 

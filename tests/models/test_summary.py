@@ -84,3 +84,30 @@ def test_a_forecasters_seasons_and_point_mass():
     forecaster = fr.fit_forecaster(sold, 3, 3, rng=0, steps=5)
     assert re.search("sold +whole numbers.*point mass at 0.*seasons of 3", forecaster.summary())
     assert repr(forecaster).startswith("<flatrank Forecaster of sold: 3 steps")
+
+
+def test_importance_follows_how_often_each_value_occurs():
+    v, is_rare, is_missing = RNG.normal(size=1000), RNG.random(1000) < 0.02, RNG.random(1000) < 0.5
+    x = pd.DataFrame({"g": np.where(is_rare, "rare", "usual"), "v": v})
+    x["u"] = np.where(is_missing, np.nan, RNG.normal(size=1000))
+    model = fr.fit(5 * is_rare + v + 10 * is_missing + 0.3 * RNG.normal(size=1000), x, rng=0)
+    assert "most of all u, v" in repr(model)
+
+
+def test_relations_are_told_in_the_datas_own_units():
+    a = RNG.uniform(1, 2, 400)
+    b, start = a * RNG.uniform(0.5, 1.99, 400), X["day"][:400]
+    lasted = pd.to_timedelta(RNG.integers(1, 90, 400), "h")
+    table = {
+        "a": a,
+        "b": b,
+        "c": 2 * a - b,
+        "start": start,
+        "lasted": lasted,
+        "end": start + lasted,
+    }
+    summary = fr.fit(pd.DataFrame(table), rng=0, steps=0).summary()
+    assert re.search(r"equals 2 a - [bc]$", summary, re.MULTILINE)
+    assert re.search(r"equals (start \+ lasted|lasted \+ start)$", summary, re.MULTILINE)
+    assert "never below b" not in summary
+    assert "1 (100%)" in repr(fr.fit(np.ones(50)))

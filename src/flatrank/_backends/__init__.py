@@ -23,7 +23,6 @@ from .config import __version__, show_config
 from .cpu import shuffled
 from .qrnn import (
     BATCH,
-    CLASSES,
     LEVEL_WEIGHTS,
     LEVELS,
     LOGITS,
@@ -38,7 +37,6 @@ from .selection import CPU, deliver, hand_over, select_backend
 __all__ = [
     "ACTIVATIONS",
     "BATCH",
-    "CLASSES",
     "CPU",
     "LEVELS",
     "LEVEL_WEIGHTS",

@@ -348,8 +348,11 @@ class Backend(ABC):
         """
 
     @abstractmethod
-    def qrnn_knots(self, qrnn: QRNN, thetas: Array, x: Array) -> Array:
-        """The knots (len(LEVELS), n) for x (n, 2, columns), as the mean over the rows of thetas."""
+    def qrnn_predict(self, qrnn: QRNN, thetas: Array, x: Array) -> Array:
+        """The knots (len(LEVELS), n) or the classes' chances (classes, n), for x (n, 2, columns).
+
+        They are the mean over the rows of thetas.
+        """
 
     @abstractmethod
     def qrnn_steps(
@@ -371,8 +374,8 @@ class Backend(ABC):
 
         The gradient is that of the pinball loss at the knots: LEVEL_WEIGHTS[j] (P - LEVELS[j]) for
         knot j, where P is the chance that the outcome lies below it. An outcome that is known only
-        to lie in an interval is taken to follow the row's own law within it, as in EM, so P is
-        (LEVELS[j] - F(lower)) / (F(upper) - F(lower)), clipped to [0, 1]. The true law is then
+        to lie in an interval is taken to follow the row's distribution within it, as in EM, so P is
+        (LEVELS[j] - F(lower)) / (F(upper) - F(lower)), clipped to [0, 1]. The truth is then
         a fixed point, however wide the interval. The loss that is reported measures to the
         interval's nearer end.
 

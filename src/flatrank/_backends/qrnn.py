@@ -20,7 +20,6 @@ LOGITS = np.concatenate([-_UPPER[::-1], [0], _UPPER])
 LEVELS = 1 / (1 + np.exp(-LOGITS))
 LEVEL_WEIGHTS = np.diff([0, *(LEVELS[1:] + LEVELS[:-1]) / 2, 1])
 HEAD = len(LOGITS) + 1
-CLASSES = len(LOGITS) - 1
 
 
 class Outcome(IntEnum):
@@ -28,7 +27,7 @@ class Outcome(IntEnum):
 
     POINTS = 0
     INTERVALS = 1  # some rows' ends differ
-    CLASSES = 2  # both ends are a class's number; class j's chance is gap j's share of all the gaps
+    CLASSES = 2  # both ends are a class's number
 
 
 class QRNNParts(NamedTuple):
@@ -37,7 +36,7 @@ class QRNNParts(NamedTuple):
     linear: Array  # (columns, width)
     table: Array  # (all the tables' rows, width)
     hidden: Array  # (width, width)
-    head: Array  # (width, HEAD)
+    head: Array  # (width, outputs)
     first_bias: Array
     hidden_bias: Array
     head_bias: Array
@@ -46,7 +45,7 @@ class QRNNParts(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class QRNN:
-    """Two SiLU layers from a row of x to the knots of its quantile function.
+    """A quantile regression neural network: two SiLU layers from a row of x to its quantiles.
 
     Column c comes as a value v and a place p among the rows W of its table. It adds
     gates[c] (v linear[c] + T(p)) to the first layer, where T is linear between whole places. For
@@ -54,10 +53,16 @@ class QRNN:
     other tables[c, 1], T(p) = W[p]. A table has no rows, or at least two.
 
     Of the outputs o, o[0] is the middle knot, and gap j between knots is exp(o[1] + o[2 + j]).
+    With `classes` the outputs are instead a softmax's logits, padded by classes that never come.
     """
 
     tables: NDArray[np.int32]  # (columns, 2)
+    classes: int = 0
     width: ClassVar[int] = 64
+
+    @property
+    def outputs(self) -> int:
+        return HEAD * max(1, -(-self.classes // HEAD))
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:
@@ -66,9 +71,9 @@ class QRNN:
             (columns, width),
             (int(self.tables.sum()), width),
             (width, width),
-            (width, HEAD),
+            (width, self.outputs),
         ]
-        return [*matrices, (width,), (width,), (HEAD,), (columns,)]
+        return [*matrices, (width,), (width,), (self.outputs,), (columns,)]
 
     @property
     def size(self) -> int:

@@ -62,7 +62,16 @@ from .limits import (
     MAX_THREADS,
     MAX_WIDTH,
 )
-from .records import DECLARATIONS, Noise, Record, Singles, checked_array, require, stored
+from .records import (
+    DECLARATIONS,
+    FloatsOrNaN,
+    Noise,
+    Record,
+    Singles,
+    checked_array,
+    require,
+    stored,
+)
 from .scale import column_scale, combine_scales, robust_scale, weighted_scale
 
 __all__ = [
@@ -91,6 +100,7 @@ __all__ = [
     "Array",
     "BackendUnavailableError",
     "Floats",
+    "FloatsOrNaN",
     "Indices",
     "Name",
     "NoDerivativeError",

@@ -10,6 +10,7 @@ from .arrays import Floats
 
 Record: TypeAlias = dict[str, Any]  # a part as plain values and arrays
 Singles: TypeAlias = NDArray[np.float32]
+FloatsOrNaN: TypeAlias = Annotated[Floats, "with NaN"]  # other stored arrays are finite
 Noise: TypeAlias = Annotated[Any, "noise"]  # a scipy.stats distribution; None is standard normal
 T = TypeVar("T", bound=type)
 

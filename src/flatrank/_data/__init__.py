@@ -8,11 +8,13 @@ from .layout import Layout, read_y
 from .panel import LongColumns, Panel, split_series, split_x
 from .reader import Labels, Table, Times, match_names
 from .rows import read_groups, repeat_rows
-from .schema import Schema, describe_x
+from .schema import CALENDAR, DAY_OF_YEAR, Schema, day_of_year, describe_x
 from .series import Series, known_ahead, known_during, read_series
 from .supports import read_bounds, read_whole_numbers
 
 __all__ = [
+    "CALENDAR",
+    "DAY_OF_YEAR",
     "Calendar",
     "ColumnType",
     "Inputs",
@@ -24,6 +26,7 @@ __all__ = [
     "Series",
     "Table",
     "Times",
+    "day_of_year",
     "describe_inputs",
     "describe_x",
     "from_pandas",

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._core import Floats, require, stored
 from .reader import Field, Labels, Table, Times
-from .schema import warn_of_unique_text
+from .text import refuse_unconverted
 
 KINDS = ("number", "label", "time", "duration")
 TICKS = (86400.0, 3600.0, 60.0, 1.0, 1e-3, 1e-6)  # seconds
@@ -65,7 +65,7 @@ def describe_column(table: Table, index: int) -> ColumnType:
         levels = form.levels or tuple(dict.fromkeys(map(_plain, field.values)))
         if all(isinstance(level, int | float) and float(level) == level for level in levels):
             return replace(form, levels=levels)
-        warn_of_unique_text(table.label(index), field, "draws will repeat them")
+        refuse_unconverted(table.label(index), field)
         return replace(form, kind="label", levels=levels)
     if "int" in form.dtype.lower() and (np.abs(np.asarray(field)) > 2**53).any():
         warnings.warn(

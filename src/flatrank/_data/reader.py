@@ -18,6 +18,7 @@ class Labels(NamedTuple):
     codes: NDArray[np.intp]  # -1 if missing
     names: list[str]
     values: list[Any]  # that have those names
+    is_declared: bool  # by a categorical dtype
 
 
 class Times(NamedTuple):
@@ -166,7 +167,7 @@ def _read_values(label: str, values: list[Any], categorical: bool = False) -> Fi
             raise TypeError(f"{label} mixes numbers with text such as {text!r:.40}")
     # 2.0 is the level 2: pandas turns whole numbers into floats on many occasions.
     whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in present)
-    return Labels(codes, list(map(str, whole)), present)
+    return Labels(codes, list(map(str, whole)), present, categorical)
 
 
 def _on_the_wall(time: datetime.date) -> datetime.date:

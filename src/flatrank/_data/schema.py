@@ -5,30 +5,33 @@ from __future__ import annotations
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from .._core import MAX_INPUTS, Floats, Name, refuse_entries, require, stored
 from .reader import Field, Labels, Table, Times, as_labels, check_columns, match_names
+from .text import WHOLE_NUMBER, are_whole_numbers, refuse_unconverted
 
 FEW_LEVELS = 100  # with more, a new level is to be expected
 CALENDAR = (0, 7, 0, 0)  # the levels of what a time gives: itself, weekday, day of the year, hour
+DAY_OF_YEAR = 2  # its place among those
 
 
-@stored("schema", "names levels zones")
+@stored("schema", "names levels zones numbered partial")
 @dataclass(frozen=True)
 class Schema:
     names: tuple[Name, ...] | None
     levels: tuple[tuple[str, ...] | None, ...]  # a category's, commonest first
     zones: tuple[str | None, ...]  # a time's, or ""
+    numbered: tuple[int, ...] = ()  # the categories of whole numbers, which are read both ways
+    partial: tuple[int, ...] = ()  # those with levels that were seen once, and so are not kept
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
         """For each row that `read` gives, its levels; 0 for numbers."""
-        pairs = zip(self.levels, self.zones, strict=True)
-        parts = (CALENDAR if zone is not None else (len(levels or ()),) for levels, zone in pairs)
-        return tuple(size for part in parts for size in part)
+        return tuple(size for j in range(len(self.levels)) for size in self._sizes_of(j))
 
     def read(self, x: Any) -> Floats:
         """(len(sizes), rows). NaN is missing, and a level that the fit did not see is its size."""
@@ -38,15 +41,22 @@ class Schema:
             refuse_entries("x", np.isinf(table.numbers.T), "infinite")
             return table.numbers
         out, row = np.empty((len(self.sizes), table.rows)), 0
-        for index, levels, zone in zip(order, self.levels, self.zones, strict=True):
+        for j, (index, levels, zone) in enumerate(zip(order, self.levels, self.zones, strict=True)):
             field, label = table.field(index, zone or ""), table.label(index)
             if zone is not None:
                 part = _calendar(label, field)
+            elif levels is None:
+                part = [_numbers(label, field)]
             else:
-                part = [_numbers(label, field) if levels is None else _codes(label, field, levels)]
+                part = _category(label, field, levels, j in self.partial)[: len(self._sizes_of(j))]
             out[row : row + len(part)] = part
             row += len(part)
         return out
+
+    def _sizes_of(self, column: int) -> tuple[int, ...]:
+        if self.zones[column] is not None:
+            return CALENDAR
+        return (len(self.levels[column] or ()), 0)[: 1 + (column in self.numbered)]
 
     def _find_columns(self, table: Table) -> list[int]:
         if self.names and table.by_name:
@@ -72,11 +82,18 @@ class Schema:
     @property
     def widths(self) -> list[int]:
         """How many rows `read` gives for each column."""
-        return [1 if zone is None else len(CALENDAR) for zone in self.zones]
+        return [len(self._sizes_of(j)) for j in range(len(self.levels))]
+
+    @property
+    def dates(self) -> tuple[int, ...]:
+        """The rows that `read` gives for times themselves."""
+        starts = zip(accumulate(self.widths, initial=0), self.zones, strict=False)
+        return tuple(start for start, zone in starts if zone is not None)
 
     def _check_record(self) -> None:
         require(len(self.zones) == len(self.levels) > 0, () not in self.levels)
         require(self.names is None or len(self.names) == len(self.levels))
+        require(all(self.levels[j] for j in self.numbered))
 
 
 def describe_x(x: Any) -> Schema:
@@ -84,30 +101,19 @@ def describe_x(x: Any) -> Schema:
     check_columns("x", table.width, MAX_INPUTS)
     levels: list[tuple[str, ...] | None] = [None] * table.width
     zones: list[str | None] = [None] * table.width
+    numbered, partial = [], []
     for index in range(table.width if table.numbers is None else 0):
         field = table.field(index)
         if isinstance(field, Times):
             zones[index] = field.zone
         elif isinstance(field, Labels) and field.names:
-            levels[index] = _commonest_first(table.label(index), field)
-    return Schema(table.names, tuple(levels), tuple(zones))
-
-
-def warn_of_unique_text(label: str, field: Labels, effect: str) -> None:
-    counts = np.bincount(field.codes[field.codes >= 0])
-    if len(counts) > FEW_LEVELS and np.mean(counts == 1) > 0.9:
-        warnings.warn(
-            f"{label} is text with {len(counts)} levels, nearly all of them seen once, so "
-            f"{effect}; if it holds numbers, convert it, and likewise dates",
-            stacklevel=2,
-        )
-
-
-def _commonest_first(label: str, field: Labels) -> tuple[str, ...]:
-    warn_of_unique_text(label, field, "it tells little")
-    counts = np.bincount(field.codes[field.codes >= 0])
-    order = np.argsort(-counts, kind="stable")
-    return tuple(dict.fromkeys(field.names[code] for code in order))
+            refuse_unconverted(table.label(index), field)
+            counts = np.bincount(field.codes[field.codes >= 0])
+            order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts > 1)]
+            levels[index] = tuple(dict.fromkeys(field.names[code] for code in order)) or ("",)
+            numbered += [index] * are_whole_numbers(field)
+            partial += [index] * (len(order) < len(counts))
+    return Schema(table.names, tuple(levels), tuple(zones), tuple(numbered), tuple(partial))
 
 
 def _numbers(label: str, field: Field) -> Floats:
@@ -119,19 +125,22 @@ def _numbers(label: str, field: Field) -> Floats:
     return field
 
 
-def _codes(label: str, field: Field, levels: tuple[str, ...]) -> Floats:
+def _category(label: str, field: Field, levels: tuple[str, ...], is_partial: bool) -> list[Floats]:
+    """The levels' codes, and the whole numbers that they spell."""
     if isinstance(field, Times):
         raise TypeError(f"{label} must hold labels such as {levels[0]!r:.40}, not dates")
-    codes, names, _ = as_labels(label, field) if isinstance(field, np.ndarray) else field
+    codes, names, *_ = as_labels(label, field) if isinstance(field, np.ndarray) else field
     places = {level: place for place, level in enumerate(levels)}
     unknown = [name for name in names if name not in places]
-    if unknown and len(levels) < FEW_LEVELS:
+    if unknown and len(levels) < FEW_LEVELS and not is_partial:
         warnings.warn(
             f"{label} has levels that the fit did not see, such as {unknown[0]!r}; "
-            "they count as none of the known ones",
+            "they count as any of the known ones",
             stacklevel=2,
         )
-    return np.array([*(places.get(name, len(levels)) for name in names), np.nan])[codes]
+    numbers = (float(name) if WHOLE_NUMBER.fullmatch(name) else np.nan for name in names)
+    known = (places.get(name, len(levels)) for name in names)
+    return [np.array([*values, np.nan])[codes] for values in (known, numbers)]
 
 
 def _calendar(label: str, field: Field) -> list[Floats]:
@@ -141,6 +150,9 @@ def _calendar(label: str, field: Field) -> list[Floats]:
         days = field
     else:
         raise TypeError(f"{label} must hold dates, as it did in the fit; convert it")
+    return [days, np.floor(days) % 7, day_of_year(days), (24 * (days % 1)).round(6)]
+
+
+def day_of_year(days: Floats) -> Floats:
     dates = np.nan_to_num(np.floor(days)).astype(np.int64).view("M8[D]")
-    year_start = dates.astype("M8[Y]").astype("M8[D]").view(np.int64)
-    return [days, np.floor(days) % 7, np.floor(days) - year_start, (24 * (days % 1)).round(6)]
+    return np.floor(days) - dates.astype("M8[Y]").astype("M8[D]").view(np.int64)

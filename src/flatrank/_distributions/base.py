@@ -39,8 +39,8 @@ class Univariate(Protocol):
     def sf(self, y: Floats) -> Floats:
         """1 - cdf, with all its digits where it is small."""
 
-    def logpdf(self, y: Floats, *, atoms: bool = True) -> Floats:
-        """Of a whole number's probability, with `atoms` of a point mass's, else of the density."""
+    def logpdf(self, y: Floats) -> Floats:
+        """Of a whole number's or a point mass's probability, and elsewhere of the density."""
 
     def nodes(self) -> tuple[Floats, Floats]:
         """Ascending values and their probabilities, for expectations by quadrature."""

@@ -192,24 +192,12 @@ class Model:
         return self._at_values(lambda column, y: column.logpdf(y), v, x, paired)
 
     def pdf(self, v: ArrayLike, x: Any = None, paired: bool = False) -> Array:
-        """The cdf's slope, which leaves point masses out. For whole numbers, the probability.
-
-        A table's is the exponential of `logpdf`.
-        """
-        if isinstance(self._distribution, Chain):
-            return np.exp(self.logpdf(v, x, paired))
-        return self._at_values(
-            lambda column, y: np.exp(column.logpdf(y, atoms=False)), v, x, paired
-        )
+        """The exponential of `logpdf`: a density, but a point mass's or a label's probability."""
+        return np.exp(self.logpdf(v, x, paired))
 
     def mean(self, x: Any = None) -> Array:
         """The expected value: (len(x),)."""
-
-        def mean(column: Univariate, *_: object) -> Floats:
-            values, masses = column.nodes()
-            return (values * masses).sum(axis=1, keepdims=True)
-
-        return self._answer(self._summarise(self._read_x(x), mean, (), for_mean=True), x)
+        return self._answer(self._summarise(self._read_x(x), _mean, (), for_mean=True), x)
 
     def std(self, x: Any = None) -> Array:
         """The standard deviation: (len(x),)."""
@@ -264,13 +252,16 @@ class Model:
         from .plots import plot_model
 
         (observed, given), generator = self._read_pair(y, x), random_generator(rng)
-        check = self.check(y, x, generator)
+        check, means = self.check(y, x, generator), None
+        if self.kind == "conditional" and np.mean(observed == np.median(observed)) > 0.5:
+            expected = self._summarise(given, _mean, ())  # intervals would show only that value
+            means = np.vstack([expected, observed])
         if x is not None:
             shown = slice(None, None, 1 + observed.shape[1] // 1000)
             observed, given = observed[:, shown], given[:, shown]
         size = max(1, PLOTTED_DRAWS // max(1, len(observed) // 5) // given.shape[1])
         draws = self._draw(CPU, given, size, generator)
-        return plot_model(self._layout, observed, draws, check, self._history, x is not None)
+        return plot_model(self._layout, observed, draws, check, self._history, x is not None, means)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, which `flatrank.load` reads. A failure leaves an earlier file intact."""
@@ -405,6 +396,11 @@ class Model:
             pairs = np.arange(given.shape[1] * y.shape[1])
             shape = shape if x is None else (given.shape[1], *shape)
         return deliver(CPU, chain.logpdf(given, y, pairs).reshape(shape), v, x)[()]
+
+
+def _mean(column: Univariate, *_: object) -> Floats:
+    values, masses = column.nodes()
+    return (values * masses).sum(axis=1, keepdims=True)
 
 
 def parts_of(model: Model) -> tuple[Layout, Schema | Inputs | None, Distribution]:

@@ -123,15 +123,15 @@ class OneColumn(Distribution):
         total = np.minimum(above + self.shares[-1] * smooth, 1)
         return np.where((passed == 0) & (smooth == 1), 1.0, total)
 
-    def logpdf(self, y: Floats, *, atoms: bool = True) -> Floats:
+    def logpdf(self, y: Floats) -> Floats:
         column, curve = self.transform, self._curve
         lower, upper = map(curve.inverse, interval_of(column, y[0]))
         with np.errstate(divide="ignore", invalid="ignore"):
             density = log_logistic_density(upper) + np.log(column.slope(y[0]) / curve.slope(upper))
             density = np.where(np.isfinite(upper), density, -math.inf)
-            has_mass = column.rounded | atoms & (lower < upper)
+            has_mass = column.rounded | (lower < upper)
             logs = np.log(self.shares[-1]) + np.where(has_mass, log_mass(lower, upper), density)
-        is_atom = np.isin(y[0], self.atoms) & (atoms or column.rounded)
+        is_atom = np.isin(y[0], self.atoms)
         masses = np.log(self.shares[np.searchsorted(self.atoms, y[0, is_atom])])
         logs[is_atom] = np.logaddexp(masses, logs[is_atom]) if column.rounded else masses
         return logs[None]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,8 +29,9 @@ def plot_model(
     check: RankCheck,
     history: Floats,
     conditional: bool,
+    means: Floats | None,
 ) -> Figure:
-    """observed is (d, n), and by_row (d, n, draws)."""
+    """observed is (d, n), and by_row (d, n, draws). `means` are rows' expected and actual values."""
     in_pairs = layout.dimensions > 2 or (layout.mixed and layout.dimensions == 2)
     figure = new_figure(17, 8.5) if in_pairs else new_figure(9, 6)
     summary: Any = figure
@@ -43,6 +45,9 @@ def plot_model(
     if in_pairs:
         _draw_correlations(fit, observed, draws)
         _draw_pairs(pairs, layout, observed, draws, check, missing[:, 0])
+    elif means is not None:
+        _draw_means(fit, *means)
+        fit.set_ylabel(f"actual mean of {layout.label(0)}", parse_math=False)
     elif conditional:
         draw_intervals(fit, observed[0], by_row[0])
         fit.set_ylabel(layout.label(0), parse_math=False)
@@ -66,6 +71,16 @@ def _place_of_missing(observed: Floats) -> Floats:
     least, most = (np.nan_to_num(keep.reduce(observed, 1)) for keep in (np.fmin, np.fmax))
     whole = [is_whole(np.nan_to_num(row)) for row in observed]
     return np.where(whole, least - 1 - (most - least) // 8, least - (most - least) / 8)
+
+
+def _draw_means(axes: Axes, expected: Floats, actual: Floats) -> None:
+    bins = np.array_split(expected.argsort(), min(10, len(expected)))
+    across, up = ([values[rows].mean() for rows in bins] for values in (expected, actual))
+    errors = [1.96 * actual[rows].std() / math.sqrt(len(rows)) for rows in bins]
+    axes.axline((across[0], across[0]), slope=1, color=DATA, zorder=0)
+    axes.errorbar(across, up, errors, fmt="o", color=MODEL, label="a tenth of the rows, 95%")
+    axes.set(title="Actual against expected", xlabel="expected mean")
+    axes.legend(frameon=False)
 
 
 def _draw_correlations(axes: Axes, observed: Floats, draws: Floats) -> None:

@@ -5,20 +5,22 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
 from .._backends import CPU, LOGITS, QRNN, Backend
-from .._core import Floats, Singles, checked_array, require, stored
+from .._core import MAX_WIDTH, Floats, Singles, checked_array, require, stored
 from .._data import Layout
 from .base import Distribution, Univariate, refuse_overflow
 from .splines import QuantileSplines
 from .transforms.column import TargetTransform
 from .transforms.curve import Curve
 from .transforms.inputs import InputEncoding
+from .unseen import Unseen
 
-LEAST_CHANCE = 1e-7  # below which a difference of float32 knots says nothing
+LEAST_CHANCE = 1e-7  # of a class, by the networks
 
 
 @stored("linear_model", "weights intercept saturates")
@@ -43,7 +45,7 @@ class LinearModel:
 
 @stored(
     "quantile_regression",
-    "transform encoding linear centre spread shape thetas recalibration correction",
+    "transform encoding linear centre spread shape thetas recalibration correction unseen",
 )
 @dataclass(frozen=True, eq=False)
 class QuantileRegression(Distribution):
@@ -62,16 +64,22 @@ class QuantileRegression(Distribution):
     thetas: Singles  # (members, size)
     recalibration: Curve
     correction: Curve
+    unseen: Unseen | None
 
     def given(self, backend: Backend, x: Floats) -> QuantileSplines:
+        knots_of = partial(self.knots, backend)
+        knots = self.unseen.quantiles(knots_of, x) if self.unseen else knots_of(x)
+        return QuantileSplines(knots, self.transform, self.recalibration, self.correction)
+
+    def knots(self, backend: Backend, x: Floats) -> Floats:
+        """(len(LOGITS), rows), for inputs like those of training."""
         scaled = self.encoding.standardise(x)
         encoded = self.encoding.encode(x, scaled)
         knots = np.broadcast_to(self.shape[:, None], (len(LOGITS), x.shape[1]))
         if len(self.thetas):
-            knots = _mean_knots(backend, self.encoding, self.thetas, encoded)
+            knots = _ensemble_mean(backend, QRNN(self.encoding.tables), self.thetas, encoded)
         line = 0 if self.linear is None else self.linear(self.encoding, scaled, encoded)
-        knots = self.spread * knots + (line + self.centre)
-        return QuantileSplines(knots, self.transform, self.recalibration, self.correction)
+        return self.spread * knots + (line + self.centre)
 
     @refuse_overflow
     def draw(self, backend: Backend, x: Floats, size: int, rng: np.random.Generator) -> Floats:
@@ -86,60 +94,72 @@ class QuantileRegression(Distribution):
     def findings(self, layout: Layout) -> list[list[str]]:
         return [self.transform.column.phrases()]
 
-    def example_x(self, rows: int, rng: np.random.Generator) -> Floats:
-        return self.encoding.example_x(rows, rng)
+    def example_x(self, rows: int, rng: np.random.Generator) -> Floats | None:
+        return self.unseen.example_x(rows, rng) if self.unseen else None
 
     @property
     def values_per_row(self) -> int:
         return 4 * len(self.encoding.knots) + 100
 
     def _check_record(self) -> None:
-        terms = len(self.encoding.knots) + self.encoding.indicators.sum()
         require((np.diff(checked_array(self.shape, len(LOGITS))) > 0).all())
         require(math.isfinite(self.centre), 0 < self.spread < math.inf)
-        require(self.linear is None or self.linear.weights.shape == (terms,))
-        _check_thetas(self.thetas, self.encoding)
+        _check_parts(self, QRNN(self.encoding.tables))
 
 
-@stored("classifier", "encoding thetas factors")
+@stored("classifier", "encoding thetas factors sharpness linear link unseen")
 @dataclass(frozen=True, eq=False)
 class Classifier:
-    """The networks' mean chances, times factors that make each class as common as in the data."""
+    """A class's chance is in proportion to its factor times the networks' mean chance ** sharpness.
+
+    Of two classes, the second's log-odds also gain link(a linear probability model).
+    """
 
     encoding: InputEncoding
     thetas: Singles
-    factors: Floats  # (classes,)
+    factors: Floats  # (classes,), which make each as common as in the data
+    sharpness: float
+    linear: LinearModel | None
+    link: Curve
+    unseen: Unseen | None
 
     def chances(self, backend: Backend, x: Floats) -> Floats:
         """(classes, rows)"""
-        encoded = self.encoding.encode(x, self.encoding.standardise(x))
-        members = (
-            _mean_knots(backend, self.encoding, theta[None], encoded) for theta in self.thetas
-        )
-        total = np.sum([class_chances(knots, len(self.factors)) for knots in members], axis=0)
-        return normalised(total * self.factors[:, None])
+        chances_of = partial(self._chances, backend)
+        return self.unseen.chances(chances_of, x) if self.unseen else chances_of(x)
+
+    @property
+    def _network(self) -> QRNN:
+        return QRNN(self.encoding.tables, len(self.factors))
+
+    def _chances(self, backend: Backend, x: Floats) -> Floats:
+        scaled = self.encoding.standardise(x)
+        encoded = self.encoding.encode(x, scaled)
+        chances = _ensemble_mean(backend, self._network, self.thetas, encoded).clip(LEAST_CHANCE)
+        chances = chances**self.sharpness * self.factors[:, None]
+        if self.linear is not None:
+            score = self.link.at(self.linear(self.encoding, scaled, encoded))
+            chances[-1] *= np.exp(score.clip(-30, 30))
+        return normalised(chances)
 
     def _check_record(self) -> None:
         require(len(self.thetas), self.factors.ndim == 1, (self.factors > 0).all())
-        _check_thetas(self.thetas, self.encoding)
-
-
-def class_chances(knots: Floats, classes: int) -> Floats:
-    """(classes, rows): the steps between a network's first knots are a softmax's terms."""
-    return normalised(np.diff(knots[: classes + 1], axis=0).clip(1e-30)).clip(LEAST_CHANCE)
+        require(0 < self.sharpness < 10, 1 < len(self.factors) <= MAX_WIDTH)
+        _check_parts(self, self._network)
 
 
 def normalised(chances: Floats) -> Floats:
     return chances / chances.sum(axis=0)
 
 
-def _mean_knots(backend: Backend, encoding: InputEncoding, thetas: Singles, x: Singles) -> Floats:
+def _ensemble_mean(backend: Backend, network: QRNN, thetas: Singles, x: Singles) -> Floats:
     with backend.active():
         arrays = (backend.asarray(array, "float32") for array in (thetas, x))
-        return np.asarray(
-            backend.to_host(backend.qrnn_knots(QRNN(encoding.tables), *arrays)), float
-        )
+        return np.asarray(backend.to_host(backend.qrnn_predict(network, *arrays)), float)
 
 
-def _check_thetas(thetas: Singles, encoding: InputEncoding) -> None:
-    require(thetas.shape == (len(thetas), QRNN(encoding.tables).size))
+def _check_parts(model: QuantileRegression | Classifier, network: QRNN) -> None:
+    terms = len(model.encoding.knots) + model.encoding.indicators.sum()
+    require(model.thetas.shape == (len(model.thetas), network.size))
+    require(model.linear is None or model.linear.weights.shape == (terms,))
+    require(model.unseen is None or model.unseen.suits(model.encoding.sizes))

@@ -41,7 +41,7 @@ class QuantileSplines:
     def sf(self, y: Floats) -> Floats:
         return special.expit(-self._cdf_logits(y))
 
-    def logpdf(self, y: Floats, *, atoms: bool = True) -> Floats:
+    def logpdf(self, y: Floats) -> Floats:
         lower, upper = (end.reshape(y.shape) for end in interval_of(self.transform, y.ravel()))
         logits, slopes = self.logits_at(upper)
         mass = log_mass(self.logits_at(lower)[0], logits)
@@ -51,7 +51,7 @@ class QuantileSplines:
             slopes *= self.transform.slope(y.ravel()).reshape(y.shape)
             density = log_logistic_density(logits) + np.log(slopes)
         density = np.where(np.isfinite(logits), density, -math.inf)
-        return np.where(lower < upper, mass, density) if atoms else density
+        return np.where(lower < upper, mass, density)
 
     def nodes(self) -> tuple[Floats, Floats]:
         """The middles of cells of probability, which end where the atoms do."""

@@ -32,16 +32,20 @@ def listed(items: Iterable[object]) -> str:
     return ", ".join(texts[:LISTED]) + f" and {len(texts) - LISTED} more" * (len(texts) > LISTED)
 
 
+def percent(share: float) -> str:
+    return f"{100 * share:.{2 if share < 0.99 else 4}g}%"
+
+
 def support_phrases(lower: float, upper: float, rounded: bool) -> list[str]:
     bounds = (("at least", lower), ("at most", upper))
-    phrases = [f"{side} {end:g}" for side, end in bounds if math.isfinite(end)]
+    phrases = [f"{side} {end:.12g}" for side, end in bounds if math.isfinite(end)]
     return ["whole numbers"] * rounded + phrases
 
 
 def atom_phrases(atoms: Sequence[float] | Floats, shares: Floats | None = None) -> list[str]:
-    texts = [f"{atom:g}" for atom in atoms]
+    texts = [f"{atom:.12g}" for atom in atoms]
     if shares is not None:
-        texts = [f"{texts[at]} ({100 * shares[at]:.2g}%)" for at in np.argsort(-shares)]
+        texts = [f"{texts[at]} ({percent(shares[at])})" for at in np.argsort(-shares)]
     return [f"point mass{'es' * (len(texts) > 1)} at {listed(texts)}"] if texts else []
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from .._data import Inputs, Layout, Schema
 from .._distributions.base import Distribution
 from .._engine import MLP
 from .._losses import Criterion
-from .._optimize import Callback
+from .._optimize import Callback, Result, Status
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +24,11 @@ class TrainingOptions:
     learning_rate: float | None = None
     callback: Callback | None
     progress: bool | None
+
+    def after(self, result: Result) -> Self:
+        """Once a callback or Ctrl-C has ended one run, the later ones train no networks."""
+        is_ended = result.status in (Status.STOPPED, Status.INTERRUPTED)
+        return replace(self, steps=0) if is_ended else self
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -39,6 +39,7 @@ from .._data import (
 )
 from .._distributions.base import Distribution
 from .._distributions.generator import Generator
+from .._distributions.hurdle import Hurdle
 from .._distributions.model import Model, parts_of
 from .._distributions.table.chain import Chain
 from .._engine import MLP, CustomGenerator, as_distribution, as_generator, with_units
@@ -110,7 +111,7 @@ def fit(
     noise : scipy.stats distribution, optional
         The network's input. Given with `net`, the tails are that pair's own, not fitted ones.
     draws : int, optional
-        Draws for each observation, or the pool's size.
+        With `x`, the draws for each observation. Without it the pool's size, by default 128 or more.
     grow_k : bool
         Start with K = 2, and double it whenever the ranks pass a chi-square test.
     steps : int, optional
@@ -214,10 +215,9 @@ def choose_kind(
         return "generator", f"fit was given {' and '.join(asked) or 'one as warm_start'}"
     if is_lone:
         return "conditional", "y is one column of numbers, given x"
-    return (
-        "table",
-        "y has labels, times or missing values" if layout.mixed else "y has several columns",
-    )
+    kinds = sorted({f"{form.kind}s" for form in layout.forms} - {"numbers"})
+    held = " and ".join(kinds) or ("missing values" if layout.mixed else "several columns")
+    return "table", f"y has {held}"
 
 
 def _read_generator(net: Any, noise: Any, outputs: int) -> Any:
@@ -282,11 +282,11 @@ def _in_order_of(earlier: Layout, y: Floats, layout: Layout) -> tuple[Floats, La
 
 def _bounds_of(earlier: Any, y: Floats) -> list[tuple[float, float] | None]:
     """A warm start's, where the new data keep to them."""
-    is_generator = isinstance(earlier, Generator)
-    columns = earlier.whitening.columns if is_generator else [earlier.transform.column]
-    return [
-        None
-        if ((new < column.lower) | (new > column.upper)).any()
-        else (column.lower, column.upper)
-        for column, new in zip(columns, y, strict=True)
-    ]
+    if isinstance(earlier, Hurdle):
+        supports = [earlier.bounds]
+    else:
+        is_generator = isinstance(earlier, Generator)
+        columns = earlier.whitening.columns if is_generator else [earlier.transform.column]
+        supports = [(column.lower, column.upper) for column in columns]
+    pairs = zip(supports, y, strict=True)
+    return [None if ((new < ends[0]) | (new > ends[1])).any() else ends for ends, new in pairs]

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from .._core import Floats, special
+from .._distributions.generator import Generator
 from .._distributions.one_column import OneColumn, quantile_curve
 from .._distributions.transforms.column import ColumnTransform, NormalScores
 from .._distributions.transforms.curve import Curve
@@ -24,6 +26,7 @@ from .transforms.whitening import FARTHEST_T, standardising
 
 MOST_POINTS = 2**20  # order statistics, which stand for any larger sample
 BLEND, SLOPE_RATIOS = 0.5, np.array([[0.25, 4.0]] * 2)  # as `quantile_curve` takes them
+FEW_FOR_TAILS = 1000  # rows
 COARSE_GRID = 4096
 BEND = 0.05  # the change in the log of the slope between two points of a curve that are kept
 # Where normal scores bend, although logits run straight.
@@ -49,7 +52,30 @@ def fit_one_column(arguments: FitArguments) -> tuple[OneColumn, Result]:
     if tally.is_atom.all():
         result.pop("warning", None)
     atoms, shares = tally.values[tally.is_atom], masses / masses.sum()
+    if generator.tails is not None and not tally.is_atom.all():
+        generator = _with_sane_means(generator, rest)
     return OneColumn(generator, atoms, shares, BLEND, SLOPE_RATIOS), result
+
+
+def _with_sane_means(generator: Generator, sample: Floats) -> Generator:
+    """Lightens a tail, within its sampling error, while its mean is far beyond the sample's own.
+
+    A few skewed values fit a power law with no mean as well as they fit a lognormal.
+    """
+    n, median = len(sample), np.median(sample)
+    least = max(0.3, 1 - 2.5 / n**0.25)  # a tail's scale comes from the square root of n values
+    for side, sign in enumerate((-1, 1)):
+        most = (1.15 + n / 500) * (sign * (sample - median)).clip(0).mean()
+        for _ in range(round(math.log(least) / math.log(0.9)) if n < FEW_FOR_TAILS else 0):
+            values, masses = OneColumn(
+                generator, np.zeros(0), np.ones(1), BLEND, SLOPE_RATIOS
+            ).nodes()
+            if not np.sum((sign * (values - median)).clip(0) * masses) > most > 0:
+                break
+            tails = np.array(generator.tails)
+            tails[0, side, 1] *= 0.9
+            generator = replace(generator, tails=tails)
+    return generator
 
 
 def fit_normal_scores(

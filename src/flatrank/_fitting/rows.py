@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._core import Floats, Indices, is_whole
+from .._data import Schema
 from .arguments import FitArguments
 
+Mask: TypeAlias = NDArray[np.bool_]
 FOLDS = 6  # which two or three threads share evenly
 COMMON = 10  # a row with so many times the usual copies is a common outcome
 FEW_ROWS = 20  # with fewer, no held-out row need fall outside a 90% interval that is far too narrow
@@ -26,6 +28,27 @@ class TrainingRows:
     weights: Floats  # with a mean of 1
     folds: Indices
     blocks: Indices | None = None  # of rows whose errors go together
+    given: int = 0  # the leading columns of x that are the user's
+    dates: tuple[int, ...] = ()  # as `Schema` has them
+
+    @classmethod
+    def of(
+        cls, arguments: FitArguments, x: Floats, y: Floats, weights: Floats, groups: Indices
+    ) -> Self:
+        return cls(
+            x=x,
+            sizes=arguments.sizes,
+            y=y,
+            weights=weights / weights.mean(),
+            folds=assign_folds(groups, arguments.options.rng),
+            given=len(x),
+            dates=arguments.inputs.dates if isinstance(arguments.inputs, Schema) else (),
+        )
+
+    def take(self, chosen: Mask) -> Self:
+        weights = self.weights[chosen] / self.weights[chosen].mean()
+        x, y = self.x[:, chosen], self.y[..., chosen]
+        return replace(self, x=x, y=y, weights=weights, folds=self.folds[chosen])
 
     def shows_gain(self, gains: Floats, held: Indices) -> bool:
         """Whether those rows' mean gain is over a standard error, or over two for a few blocks."""
@@ -85,8 +108,8 @@ def group_copies(x: Floats, y: Floats) -> Indices:
     _, firsts, groups = np.unique(_mix(x_hashes) + y_hashes, return_index=True, return_inverse=True)
     n, rows = len(groups), len(firsts)
     if rows < n and len(np.unique(x_hashes)) >= 0.9 * rows:
-        y_tells = rows >= 50 and len(np.unique(y_hashes)) >= 0.9 * rows
-        if y_tells or FOLDS <= rows >= n / 4:
+        y_is_nearly_unique = rows >= 50 and len(np.unique(y_hashes)) >= 0.9 * rows
+        if y_is_nearly_unique or rows >= max(FOLDS, n / 4):
             sizes = np.bincount(groups)
             alone = (sizes > COMMON * np.median(sizes))[groups]
             return np.unique(np.where(alone, np.arange(n), firsts[groups]), return_inverse=True)[1]

@@ -11,7 +11,16 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from .._core import DECLARATIONS, Floats, Noise, Record, Singles, checked_array, require
+from .._core import (
+    DECLARATIONS,
+    Floats,
+    FloatsOrNaN,
+    Noise,
+    Record,
+    Singles,
+    checked_array,
+    require,
+)
 from .._engine import MLP, CustomGenerator, as_distribution, net_record, read_net, read_noise
 
 TAG = "part"
@@ -43,6 +52,9 @@ def from_record(record: Any, hint: Any) -> Any:
     if hint in (Floats, Singles):
         dtype = np.float64 if hint == Floats else np.float32
         return np.asarray(checked_array(record, *np.shape(record), dtype=dtype), dtype)
+    if hint == FloatsOrNaN:
+        require(isinstance(record, np.ndarray), not np.isinf(record).any())
+        return np.asarray(record, np.float64)
     if hint is Any:  # a label
         return tuple(record) if isinstance(record, list) else record
     if get_origin(hint) is tuple:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._backends import QRNN
 from .._core import Record
 
 RENAMED = {
@@ -40,6 +41,8 @@ ADDED: dict[str, Record] = {
     "warp": {"part": "column"},
     "curve": {"part": "normal_scores"},
     "target_encodings": {"reach": 40.0, "saturation": 3.0},
+    "recalibration": {"unseen": None},
+    "zones": {"numbered": (), "partial": ()},
     "ramps": {"reach": 40.0},
     "numeric": {"farthest_score": 6.0},
     "sizes": {"most_levels": 32, "reach": 10.0},
@@ -88,10 +91,28 @@ def _rewritten(value: Any) -> Any:
         return tuple(map(_rewritten, value))
     if not isinstance(value, dict):
         return value
-    record = {RENAMED.get(key, key): _rewritten(entry) for key, entry in value.items()}
+    record: Record = {RENAMED.get(key, key): _rewritten(entry) for key, entry in value.items()}
     for key in ADDED.keys() & record.keys():
         record = ADDED[key] | record
-    return record
+    return _classifier(record) if {"thetas", "factors"} <= record.keys() else record
+
+
+def _classifier(record: Record) -> Record:
+    """Its logits were a quantile head's outputs from the third on. Those past its classes go."""
+    encoding, thetas = record["encoding"], np.array(record["thetas"])
+    tables = np.column_stack([list(map(len, encoding["knots"])), encoding["indicators"]])
+    for parts in map(QRNN(tables.astype(np.int32)).unpack, thetas):
+        for array, padding in ((parts.head, 0), (parts.head_bias, -50)):
+            array[:] = np.roll(array, -2, axis=-1)
+            array[..., len(record["factors"]) :] = padding
+    link = dict.fromkeys(["inputs", "values"], np.arange(2.0))
+    return record | {
+        "thetas": thetas,
+        "sharpness": 1.0,
+        "linear": None,
+        "link": link,
+        "unseen": None,
+    }
 
 
 def _distribution(record: Record, noise: Any) -> Record:

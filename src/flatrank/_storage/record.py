@@ -41,7 +41,7 @@ def unpickle(version: int, record: Record, noise: Any = None) -> Any:
 
 def _build(version: int, record: Record) -> Any:
     roots = [part for part, (tag, _) in DECLARATIONS.items() if tag in ("model", "forecaster")]
-    return from_record(record if version == VERSION else migrate(record), roots[0] | roots[1])
+    return from_record(migrate(record) if version < 3 else record, roots[0] | roots[1])
 
 
 restore_old_names(lambda record, noise: unpickle(1, record, noise))

@@ -59,7 +59,14 @@ def run_table(dtype):
 def run_qrnns():
     x = np.random.default_rng(0).standard_normal((131, 60))
     fr.fit(x[:, 0].round(), x, 0, steps=1, progress=False, **CUDA).sample(1, x, **CUDA)
-    fr.fit(np.where(x[:, 0] > 0, "a", "b"), x[:, :2], 0, steps=1, progress=False, **CUDA)
+    fr.fit(
+        np.array([f"k{row % 40}" for row in range(131)]),
+        x[:, :2],
+        0,
+        steps=1,
+        progress=False,
+        **CUDA,
+    )
 
 
 def run():

@@ -265,5 +265,5 @@ def test_tables_are_never_silently_misread():
         fr.fit(y.sort_values("a"), x)
     with pytest.raises(TypeError, match="mixes numbers with text such as '\\?'"):
         fr.fit(y, x.astype(object).where(x < 1.9, "?"))
-    with pytest.warns(UserWarning, match="if it holds numbers, convert it"):
+    with pytest.raises(TypeError, match="holds numbers as text"):
         fr.fit(y, x.astype(str), steps=0)

@@ -252,8 +252,9 @@ class CpuBackend(Backend):
     ) -> None:
         _kernels(theta).adam_step(state, theta, gradient, log, value, step, *settings)
 
-    def qrnn_knots(self, qrnn: QRNN, thetas: Array, x: Array) -> Array:
-        return _kernels(x).qrnn_knots(qrnn.tables, qrnn.width, thetas, x, self._policy)
+    def qrnn_predict(self, qrnn: QRNN, thetas: Array, x: Array) -> Array:
+        shape = qrnn.tables, qrnn.width, qrnn.outputs, qrnn.classes > 0
+        return _kernels(x).qrnn_predict(*shape, thetas, x, self._policy)[: qrnn.classes or None]
 
     def qrnn_steps(
         self,
@@ -275,4 +276,4 @@ class CpuBackend(Backend):
             tuple(settings),
             self._policy,
         )
-        return _kernels(state).qrnn_steps(qrnn.tables, qrnn.width, levels, *arguments)
+        return _kernels(state).qrnn_steps(qrnn.tables, qrnn.width, qrnn.outputs, levels, *arguments)

@@ -183,13 +183,21 @@ class Kernels(Protocol):
         beta2: float,
         epsilon: float,
     ) -> None: ...
-    def qrnn_knots(
-        self, tables: _Array, width: int, thetas: _Array, x: _Array, policy: ThreadPolicy
+    def qrnn_predict(
+        self,
+        tables: _Array,
+        width: int,
+        outputs: int,
+        has_classes: bool,
+        thetas: _Array,
+        x: _Array,
+        policy: ThreadPolicy,
     ) -> _Array: ...
     def qrnn_steps(
         self,
         tables: _Array,
         width: int,
+        outputs: int,
         levels: _Array,
         x: _Array,
         targets: _Array,

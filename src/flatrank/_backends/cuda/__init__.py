@@ -204,8 +204,8 @@ class CudaBackend(Backend):
         arrays = (state, theta, gradient, size, log, self._scalar(value), step + 1, survey)
         kernel(blocks, *arrays, *unbiased, beta1, beta2, epsilon, math.inf, shared=shared)
 
-    def qrnn_knots(self, qrnn: QRNN, thetas: Array, x: Array) -> Array:
-        return qrnns.knots(self._device, qrnn, thetas, x)
+    def qrnn_predict(self, qrnn: QRNN, thetas: Array, x: Array) -> Array:
+        return qrnns.predict(self._device, qrnn, thetas, x)
 
     def qrnn_steps(
         self,

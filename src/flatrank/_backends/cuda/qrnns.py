@@ -38,11 +38,12 @@ class _Pass:
         owners = [(c, -1, 0, 0) for c in range(self.columns)]
         owners += [(c, b, qrnn.tables[c, 0], n) for c, n in enumerate(sizes) for b in range(n)]
         self._owners = device.cupy.asarray(np.array(owners, np.int64))
-        widths = len(owners), qrnn.width, qrnn.width, HEAD
+        widths = len(owners), qrnn.width, qrnn.width, qrnn.outputs
         # (n_in, n_out, the weights' offset, the bias's)
         self.layers = list(zip(widths, widths[1:], (0, at[2], at[3]), at[4:7], strict=False))
         self.values = [self.new(width) for width in widths]
-        self.knots = self.new(HEAD - 1)
+        self.classes = qrnn.classes  # whose chances take the place of the outputs
+        self.predicted = self.values[3] if self.classes else self.new(HEAD - 1)
 
     def new(self, width: int) -> Array:
         return self._device.cupy.empty((self.members, self.rows, width), self.theta[0].dtype)
@@ -64,17 +65,21 @@ class _Pass:
                 self.launch(
                     "silu", out.size, out, *shape, n_out, saved[index + 1], own, batch, step
                 )
-        self.launch("knots", math.prod(shape), self.values[3], math.prod(shape), self.knots)
+        slots, outputs = math.prod(shape), self.values[3]
+        if self.classes:
+            self.launch("softmax", slots, outputs, slots, outputs.shape[2])
+        else:
+            self.launch("knots", slots, outputs, slots, self.predicted)
 
 
-def knots(device: Device, qrnn: QRNN, thetas: Array, x: Array) -> Array:
-    out = device.cupy.empty((HEAD - 1, len(x)), x.dtype)
+def predict(device: Device, qrnn: QRNN, thetas: Array, x: Array) -> Array:
+    out = device.cupy.empty((qrnn.classes or HEAD - 1, len(x)), x.dtype)
     step = max(1, CHUNK_VALUES * qrnn.width // (len(thetas) * qrnn.size))
     for start in range(0, len(x), step):
         part = x[start : start + step]
         run = _Pass(device, qrnn, thetas, len(part))
         run.forward(part, None, [None] * 3, None, 0)
-        out[:, start : start + step] = run.knots.mean(axis=0).T
+        out[:, start : start + step] = run.predicted.mean(axis=0).T[: len(out)]
     return out
 
 
@@ -101,9 +106,9 @@ def train(
         run.forward(data.x, batch, saved, data.masks, step)
         scored, results = (data.targets, batch, *shape), (saved[3], losses[index])
         if data.outcome == Outcome.CLASSES:
-            run.launch("classes", slots, run.values[3], *scored, *results)
+            run.launch("classes", slots, run.predicted, *scored, qrnn.outputs, *results)
         else:
-            run.launch("score", slots, run.values[3], run.knots, *scored, levels, *results)
+            run.launch("score", slots, run.values[3], run.predicted, *scored, levels, *results)
         for layer in (2, 1, 0):
             n_in, n_out, at, bias_at = run.layers[layer]
             inputs, sizes = run.values[layer] if layer else saved[0], (*shape, n_in, n_out)

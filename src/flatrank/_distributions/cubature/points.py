@@ -59,7 +59,7 @@ class WeightedPoints:
     def sf(self, y: Floats) -> Floats:
         return np.take_along_axis(self._above, -1 - _search_rows(self.values, y, "right"), 1)
 
-    def logpdf(self, y: Floats, *, atoms: bool = True) -> Floats:
+    def logpdf(self, y: Floats) -> Floats:
         raise ValueError(
             "a generator model is known only by its draws, so it has no density; for one, call "
             "fit, and leave out net, loss, noise and draws if there is an x or several columns"

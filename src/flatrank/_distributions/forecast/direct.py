@@ -65,7 +65,7 @@ class DirectForecasts:
                 phrases[j] += atom_phrases([variable.point_mass], np.array([predictive.share]))
             phrases[j] += [f"seasons of {listed(seasons)} steps"] * bool(seasons)
             has_networks = predictive.regression and len(predictive.regression.thetas)
-            phrases[j].append("corrected by networks" if has_networks else "no gain from networks")
+            phrases[j].append("corrected by networks" if has_networks else "no networks")
         return phrases
 
     @refuse_overflow

@@ -95,7 +95,10 @@ class Forecaster:
 
     def summary(self) -> str:
         """What was found in each variable, and what the forecasts use."""
-        lines = [f"A forecaster of {self.horizon} steps from {self.lags} lags.", ""]
+        lines = [
+            f"A forecaster of {self.horizon} steps, which needs {self.lags} values or more.",
+            "",
+        ]
         lines += phrase_table(self._layout.labels, self._method.findings())
         if inputs := self._method.inputs:
             lines += ["", f"Inputs: {listed(inputs.labels)}"]
@@ -103,7 +106,7 @@ class Forecaster:
 
     def __repr__(self) -> str:
         names = listed(self._layout.labels)
-        return f"<flatrank Forecaster of {names}: {self.horizon} steps from {self.lags} lags>"
+        return f"<flatrank Forecaster of {names}: {self.horizon} steps>"
 
     def sample(
         self,

@@ -27,7 +27,10 @@ CHAIN_VALUES = 2**22
 @stored("table", "relations steps dimensions x_width")
 @dataclass(frozen=True, eq=False)
 class Chain(Distribution):
-    """A column past y's last is a latent cluster. Marginals come from evenly spread draws."""
+    """p(y | x) as a product of one conditional distribution for each column.
+
+    A column past y's last is a latent cluster. Marginals come from evenly spread draws.
+    """
 
     kind: ClassVar[str] = "table"
     relations: Relations
@@ -64,23 +67,26 @@ class Chain(Distribution):
             (layout.dimensions, len(sizes)) == (self.dimensions, self.x_width)
             and all(np.isin(self._by_column[j].values, range(count)).all() for j, count in labels)
             and all(
-                encoding.sizes == sizes + parent_sizes([self._by_column[j] for j in step.parents])
+                model.encoding.sizes
+                == sizes + parent_sizes([self._by_column[j] for j in step.parents])
                 for step in self.steps
-                for encoding in step.encodings
+                for model in step.models
             )
         )
 
     def findings(self, layout: Layout) -> list[list[str]]:
         names, steps = [*layout.labels, "a latent cluster"], {s.column: s for s in self.steps}
+        ticks = np.array([layout.form(j).tick for j in range(self.dimensions)] + [1.0])[
+            : len(steps)
+        ]
         return [
-            steps[j].phrases(layout.form(j), names) + self.relations.phrases(j, names)
+            steps[j].phrases(layout.form(j), names) + self.relations.phrases(j, names, ticks)
             for j in range(self.dimensions)
         ]
 
-    def example_x(self, rows: int, rng: np.random.Generator) -> Floats:
-        encodings = [encoding for step in self.steps for encoding in step.encodings]
-        x = encodings[0].example_x(rows, rng) if encodings else np.zeros((self.x_width, rows))
-        return x[: self.x_width]
+    def example_x(self, rows: int, rng: np.random.Generator) -> Floats | None:
+        parts = (part.unseen for step in self.steps for part in step.models)
+        return next((unseen.example_x(rows, rng) for unseen in parts if unseen), None)
 
     @property
     def values_per_row(self) -> int:

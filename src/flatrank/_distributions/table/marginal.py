@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ..._core import Floats, require, stored
 from ..._data import ColumnType
-from ..summary import atom_phrases
+from ..summary import atom_phrases, percent
 from ..transforms.column import NormalScores
 
 SCALES = ("scores", "plain", "logs")  # on which a regression may see its parents' numbers
@@ -36,7 +36,7 @@ class Marginal:
     missing value, and a numeric state for all the other numbers.
     """
 
-    values: Floats  # 0 for the last two kinds
+    values: Floats  # 0 for the missing state and the numeric one
     shares: Floats
     missing: int  # which state that is, or -1
     numeric: int  # likewise
@@ -82,7 +82,7 @@ class Marginal:
             phrases = self.numbers.column.phrases() if self.numbers else []
             atoms = atom_phrases(self.values[plain], self.shares[plain])
             phrases += atoms if self.numeric >= 0 else [f"only {text}" for text in atoms]
-        return phrases + [f"{100 * self.shares[self.missing]:.2g}% missing"] * (self.missing >= 0)
+        return phrases + [f"{percent(self.shares[self.missing])} missing"] * (self.missing >= 0)
 
     @property
     def _plain_states(self) -> NDArray[np.intp]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,14 +62,19 @@ class Relations:
             values = restrict(total.of(y), *self.bounds[total.column], total.rounded)
             y[total.column] = np.where(np.isnan(y[total.column]), np.nan, values)
 
-    def phrases(self, column: int, names: list[str]) -> list[str]:
+    def phrases(self, column: int, names: list[str], ticks: Floats) -> list[str]:
+        """`ticks` are the seconds in a unit of each column that holds times or durations."""
         phrases = []
         for total in (total for total in self.sums if total.column == column):
-            terms = [f"{a:g} {names[j]}" for a, j in zip(total.slopes, total.terms, strict=True)]
-            terms += [f"{total.offset:g}"] * (abs(total.offset) > 1e-9)
-            phrases.append("equals " + " + ".join(term.removeprefix("1 ") for term in terms))
-        for rule, floor in zip(self.rules, self.floors, strict=True):
-            if rule[column] > 0 == floor and np.count_nonzero(rule) == 2 and rule.min() < 0:
+            slopes = total.slopes * ticks[column] / ticks[list(total.terms)]
+            terms = [f"{a:g} {names[j]}" for a, j in zip(slopes, total.terms, strict=True)]
+            terms = [re.sub(r"^(-?)1 ", r"\1", term) for term in terms]
+            terms += [f"{total.offset * ticks[column]:g}"] * (abs(total.offset) > 1e-9)
+            signed = (f"- {term[1:]}" if term[0] == "-" else f"+ {term}" for term in terms[1:])
+            phrases.append(" ".join(["equals", terms[0], *signed]))
+        for rule, floor in zip(self.rules / ticks, self.floors, strict=True):
+            is_order = np.count_nonzero(rule) == 2 and math.isclose(rule[column], -rule.min())
+            if is_order and rule[column] > 0 == floor:
                 phrases.append(f"never below {names[rule.argmin()]}")
         return phrases
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._backends import CLASSES, LOGITS, Backend
+from ..._backends import LOGITS, Backend
 from ..._core import Floats, require, special, stored
 from ..._data import ColumnType
 from ..base import quadrature
@@ -18,7 +18,6 @@ from ..regression import Classifier, QuantileRegression, normalised
 from ..splines import QuantileSplines
 from ..summary import listed
 from ..transforms.curve import Curve
-from ..transforms.inputs import InputEncoding
 from .calendar_effects import CalendarEffects
 from .marginal import SCALES, Marginal, ParentFeatures
 
@@ -45,7 +44,7 @@ class Given(NamedTuple):
 class ChainStep:
     """With no classifier, lookup or regression, that part follows the marginal alone.
 
-    A classifier tells CLASSES states apart. The last stands for all rarer ones too.
+    A classifier's last class stands for all the rarer states too.
     """
 
     column: int
@@ -58,8 +57,8 @@ class ChainStep:
     calendar_effects: CalendarEffects | None = None
 
     @property
-    def encodings(self) -> list[InputEncoding]:
-        return [part.encoding for part in (self.classifier, self.regression) if part]
+    def models(self) -> list[Classifier | QuantileRegression]:
+        return [part for part in (self.classifier, self.regression) if part]
 
     def draw(self, given: Given, levels: Floats, rng: np.random.Generator) -> Floats:
         """(rows,), from uniform levels (2, rows): for the state, and for the number."""
@@ -122,7 +121,8 @@ class ChainStep:
 
     @property
     def _classes(self) -> NDArray[np.intp]:
-        return np.minimum(np.arange(len(self.marginal.shares)), CLASSES - 1)
+        states = np.arange(len(self.marginal.shares))
+        return states.clip(max=len(self.classifier.factors) - 1) if self.classifier else states
 
     def _is_independent(self, given: Given) -> bool:
         """Whether the state is."""
@@ -142,7 +142,7 @@ class ChainStep:
         else:
             chances = self.classifier.chances(given.backend, given.inputs(SCALES[0]))
             chances = chances.repeat(given.repeats, 1)
-        if given.limits is not None and len(classes) <= CLASSES:
+        if given.limits is not None and len(classes) == len(chances):
             ends = np.array([marginal.outcomes] * 2)
             if marginal.numeric >= 0:
                 column = marginal.numbers and marginal.numbers.column
@@ -189,7 +189,7 @@ class ChainStep:
     def _check_record(self) -> None:
         states = len(self.marginal.shares)
         require(self.lookup is None or np.isin(self.lookup, range(states)).all())
-        require(not self.classifier or len(self.classifier.factors) == min(states, CLASSES))
+        require(not self.classifier or len(self.classifier.factors) <= states)
         require(self.parent_scale in SCALES)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._core import LARGEST, MAX_WIDTH, Floats, Singles, require, stored
+from ..._core import MAX_WIDTH, Floats, Singles, require, stored
 
 
 @stored("input_encoding", "centres scales indicators knots target_encodings reach saturation")
@@ -48,7 +48,7 @@ class InputEncoding:
             if len(values):
                 scaled[index] = values[level_codes(x[index], len(values) - 2)]
         scaled[np.isnan(scaled)] = 0
-        return _compress(scaled, self.reach)
+        return compress(scaled, self.reach)
 
     def saturate(self, scaled: NDArray[Any]) -> NDArray[Any]:
         return scaled / np.sqrt(1 + (scaled / self.saturation) ** 2)
@@ -66,16 +66,6 @@ class InputEncoding:
             if indicators:
                 place[np.isnan(x[index])] = knots + indicators - 1
         return np.ascontiguousarray(out.reshape(-1, x.shape[1]).T).reshape(-1, 2, len(x))
-
-    def example_x(self, rows: int, rng: np.random.Generator) -> Floats:
-        x = rng.random((len(self.knots), rows))
-        for row, knots, size, centre, scale in zip(
-            x, self.knots, self.sizes, self.centres, self.scales, strict=True
-        ):
-            knots = knots if len(knots) else np.array([-1.5, 1.5]) * (scale < LARGEST)
-            numbers = centre + scale * np.interp(row, np.linspace(0, 1, len(knots)), knots)
-            row[:] = np.floor(row * size) if size else numbers
-        return x
 
     def _check_record(self) -> None:
         shape, parts = (len(self.knots),), (*self.knots, *self.target_encodings)
@@ -101,7 +91,7 @@ class Standardiser:
     def __call__(self, x: Floats) -> Floats:
         """(inputs + ramps, rows)"""
         with np.errstate(over="ignore"):
-            scaled = _compress((x - self.centres[:, None]) / self.scales[:, None], self.reach)
+            scaled = compress((x - self.centres[:, None]) / self.scales[:, None], self.reach)
         sources, middles, slopes = self.ramps
         ramps = (scaled[sources.astype(np.intp)] - middles[:, None]) * slopes[:, None]
         return np.vstack([scaled, ramps.clip(-0.5, 0.5)])
@@ -117,8 +107,8 @@ def level_codes(column: Floats, levels: int) -> NDArray[np.intp]:
     return np.where(np.isnan(column), levels + 1, column).astype(np.intp)
 
 
-def _compress(scaled: Floats, reach: float) -> Floats:
-    """In place."""
+def compress(scaled: Floats, reach: float) -> Floats:
+    """In place: past `reach`, values grow only logarithmically."""
     far = np.abs(scaled) > reach
     excess = np.minimum(np.abs(scaled[far]), 1e9) - reach
     scaled[far] = np.copysign(reach + np.log1p(excess), scaled[far])

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..._core import Floats, special
+from ..._distributions.base import quadrature
 from ..._distributions.splines import QuantileSplines
 from ..._distributions.transforms.column import ColumnTransform, interval_of
 from ..._distributions.transforms.curve import IDENTITY, Curve
@@ -16,6 +17,9 @@ from ..robust import weighted_quantiles
 ANCHORS = np.array([0, 1.1, 2.9, 4.6, 6.9])  # the logits of 0.5, 0.75, 0.95, 0.99 and 0.999
 PRIOR_ROWS = 30  # between two anchors, at which their own slope gets half of the say
 PINNED = np.array([0.02, 0.1, 0.5, 0.9, 0.98])  # levels at which the rest of y is held in place
+MEAN_TOLERANCE = 0.03  # in mean absolute deviations
+MOST_LIGHTENING = 0.5  # of the tail's slope in the logits
+OPTIMISM = 5.0  # rows' worth, of out-of-fold errors that also chose the model and its shape
 POOLED_POINTS = 2**19
 TRUSTED_RANGES = 2.0  # of the data, past them, over which the target transform is followed
 
@@ -48,6 +52,33 @@ def straighten_beyond(
                 inputs = curve.inverse(np.append(inner, straight))
                 curve = Curve(np.sort(inputs), np.sort(np.append(inner, bent)))
     return curve
+
+
+def match_mean(splines: QuantileSplines, y: Floats, weights: Floats) -> Curve:
+    """The recalibration, with a lighter upper tail if the rows' means are above the data's.
+
+    Under a logarithm, a tail that is a little too heavy for the quantiles to show decides the mean.
+    """
+    curve, (logits, masses) = splines.recalibration, quadrature(48)
+    mean = np.average(y, weights=weights)
+    most = mean + MEAN_TOLERANCE * np.average(np.abs(y - mean), weights=weights)
+    excess = (curve.values - curve.at(ANCHORS[1:2] * 2)).clip(0)
+
+    def lightened(share: float) -> Curve:
+        return Curve(curve.inputs, curve.values - share * excess)
+
+    def overshoot(share: float) -> float:
+        means = replace(splines, recalibration=lightened(share)).quantile(logits[None]) @ masses
+        return float(np.average(means, weights=weights) - most)
+
+    with np.errstate(all="ignore"):
+        if not 0 < overshoot(0) < math.inf or overshoot(MOST_LIGHTENING) > 0.8 * overshoot(0):
+            return curve
+        if overshoot(MOST_LIGHTENING) >= 0:
+            return lightened(MOST_LIGHTENING)
+        from scipy.optimize import brentq
+
+        return lightened(brentq(overshoot, 0, MOST_LIGHTENING, xtol=0.02))
 
 
 def _match_atoms(
@@ -97,7 +128,9 @@ def _recalibration(pit: Floats, weights: Floats) -> Curve:
     slopes = np.log((np.diff(quantiles) / np.diff(anchors)).clip(0.1, 20))
     rows = n * np.diff(special.expit(anchors))
     overall = rows @ slopes / rows.sum()
-    slopes = np.exp((rows * slopes + PRIOR_ROWS * overall) / (rows + PRIOR_ROWS))
+    slopes = np.exp(
+        (rows * slopes + PRIOR_ROWS * overall) / (rows + PRIOR_ROWS) + OPTIMISM / (n + 5)
+    )
     # Past the data a tail is a normal one, so that a mean exists under a logarithm too.
     last = max(math.log(n), upper[-1] + 1)
     far = last * np.geomspace(1, 40, 30)

@@ -29,8 +29,8 @@ PATIENCE = 200  # steps with no better check, plus half of those to the best one
 
 
 class Score(NamedTuple):
-    decisive: float  # lower is better
-    pinball: float
+    selection_loss: float  # by which the best step is chosen
+    training_loss: float
 
 
 def default_steps(n: int) -> float:
@@ -41,13 +41,15 @@ class CrossValidation:
     """The encoded rows on the backend, and for each member its training and its held-out rows."""
 
     def __init__(
-        self, rows: TrainingRows, prepared: Preprocessed, options: TrainingOptions, patience: int
+        self,
+        rows: TrainingRows,
+        prepared: Preprocessed,
+        options: TrainingOptions,
+        patience: int,
+        classes: int = 0,
     ) -> None:
-        self.options, self.patience, self.network = (
-            options,
-            patience,
-            QRNN(prepared.encoding.tables),
-        )
+        self.options, self.patience = options, patience
+        self.network = QRNN(prepared.encoding.tables, classes)
         self.x = options.backend.asarray(prepared.encoded, "float32")
         masks = [rows.folds == fold for fold in np.unique(rows.folds)]
         self.training = [np.flatnonzero(~mask) for mask in masks]
@@ -55,7 +57,7 @@ class CrossValidation:
         self._held_x = [self.x[options.backend.asarray(chosen, "int64")] for chosen in held]
         self.held_out = np.concatenate(held)
 
-    def first_thetas(self, knots: Floats) -> Floats:
+    def first_thetas(self, knots: Floats | None = None) -> Floats:
         """(members, size): random networks that give about these knots, whatever x is."""
         network, rng = self.network, self.options.rng
         thetas, columns = np.zeros((len(self.training), network.size)), len(network.tables)
@@ -66,18 +68,20 @@ class CrossValidation:
                 (parts.table, 0.3 / np.sqrt(columns * ramps.clip(1))[:, None]),
                 (parts.first_bias, 0.5),
                 (parts.hidden, math.sqrt(2 / network.width)),
-                (parts.head[:, :1], 0.1 / math.sqrt(network.width)),
             ):
                 weights[:] = deviation * rng.standard_normal(weights.shape)
-            parts.head_bias[0], parts.head_bias[2:] = knots[len(knots) // 2], np.log(np.diff(knots))
             parts.gates[:] = 1
+            if knots is not None:
+                parts.head[:, 0] = rng.normal(0, 0.1 / math.sqrt(network.width), network.width)
+                parts.head_bias[0] = knots[len(knots) // 2]
+                parts.head_bias[2:] = np.log(np.diff(knots))
         return thetas
 
-    def out_of_fold_knots(self, thetas: Array) -> Floats:
-        """(len(LOGITS), len(held_out))"""
+    def out_of_fold(self, thetas: Array) -> Floats:
+        """The knots or the chances: (outputs, len(held_out))."""
         backend, pairs = self.options.backend, zip(thetas, self._held_x, strict=True)
-        knots = (backend.qrnn_knots(self.network, theta[None], x) for theta, x in pairs)
-        return np.hstack(list(map(backend.to_host, knots)), dtype=np.float64)
+        outputs = (backend.qrnn_predict(self.network, theta[None], x) for theta, x in pairs)
+        return np.hstack(list(map(backend.to_host, outputs)), dtype=np.float64)
 
 
 class Ensemble:
@@ -92,7 +96,7 @@ class Ensemble:
         targets: Floats,
         outcome: Outcome,
         thetas: Floats,
-        score: Callable[[Floats], Score],  # of the out-of-fold knots
+        score: Callable[[Floats], Score],  # of the out-of-fold outputs
     ) -> None:
         backend, rng = folds.options.backend, folds.options.rng
         self._folds, self._backend, self._score = folds, backend, score
@@ -103,15 +107,15 @@ class Ensemble:
         )
         self._uniforms, self._key = rng.random(MASK_STARTS + 2 * QRNN.width), draw_key(rng)
         self._orders: dict[int, tuple[int, Indices]] = {}
-        self._best = backend.asarray(thetas, "float32")
-        self.first_knots = self.best_knots = folds.out_of_fold_knots(self._best)
-        self._first_score = self._best_score = score(self.best_knots)
+        self._thetas = backend.asarray(thetas, "float32")
+        self.first = self.best = folds.out_of_fold(self._thetas)
+        self._first_score = self._best_score = score(self.best)
         self.reached = self._checked = self._best_step = 0
         self._regularise(1)
 
     @property
     def best_thetas(self) -> Singles:
-        return self._backend.to_host(self._best)
+        return self._backend.to_host(self._thetas)
 
     def train(self, steps: float) -> Result:
         """For at most so many steps, unless the user has said how many."""
@@ -176,13 +180,13 @@ class Ensemble:
 
     def _check(self, step: int) -> None:
         averages = self._backend.asarray(self._state[:, 3], "float32", copy=True)
-        knots, self._checked = self._folds.out_of_fold_knots(averages), step
-        if not np.isfinite(knots).all():
+        outputs, self._checked = self._folds.out_of_fold(averages), step
+        if not np.isfinite(outputs).all():
             return
-        score = self._score(knots)
-        self._regularise(min(1, score.pinball / (self._first_score.pinball or 1)))
-        if score.decisive < self._best_score.decisive:
-            self._best, self.best_knots = averages, knots
+        score = self._score(outputs)
+        self._regularise(min(1, score.training_loss / (self._first_score.training_loss or 1)))
+        if score.selection_loss < self._best_score.selection_loss:
+            self._thetas, self.best = averages, outputs
             self._best_score, self._best_step = score, step
 
     def _regularise(self, strength: float) -> None:

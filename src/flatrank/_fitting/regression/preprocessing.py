@@ -14,15 +14,13 @@ from ..._distributions.regression import LinearModel
 from ..._distributions.transforms.column import ColumnTransform, TargetTransform
 from ..._distributions.transforms.inputs import InputEncoding
 from ..._distributions.transforms.warp import Warp
-from ..robust import some_rows, winsorised
+from ..robust import winsorised
 from ..rows import TrainingRows
-from ..transforms.inputs import fit_input_encoding, fit_target_encodings
+from ..transforms.inputs import fit_input_encoding, fit_target_encodings, sampled_rows
 from ..transforms.target import place_outcomes
 from .linear import fit_linear_models
 
 UNTRANSFORMED = ColumnTransform(Warp(), -np.inf, np.inf, whole=False, rounded=False)
-FITTED_ROWS = 20_000
-FITTED_VALUES = 2**22  # a wide x has fewer rows sampled, down to a tenth
 
 
 class Preprocessed(NamedTuple):
@@ -42,8 +40,7 @@ def preprocess(
 ) -> Preprocessed:
     """Of the transforms, it takes the one under which a linear model is likeliest."""
     (columns, n), x = rows.x.shape, rows.x
-    most = int(np.clip(FITTED_VALUES // columns, FITTED_ROWS // 10, FITTED_ROWS))
-    encoding = encoding or fit_input_encoding(some_rows(x, rng, most), rows)
+    most, encoding = sampled_rows(columns), encoding or fit_input_encoding(rows, rng)
     target = winsorised(place_outcomes(transforms[-1], rows.y).middles)
     target_encodings, out_of_fold = fit_target_encodings(rows, target)
     encoding = replace(encoding, target_encodings=target_encodings)
@@ -69,7 +66,7 @@ def preprocess(
         np.log(fit.error + 1e-300) - np.average(outcomes.log_slopes.clip(-1e3, 1e3), 0, weights)
         for fit, outcomes in zip(fits, placed, strict=True)
     ]
-    best = int(np.argmax(costs <= np.min(costs) + 1e-6))  # the straightest, if they tie
+    best = int(np.argmax(costs <= np.min(costs) + 1e-6))  # the first, if they tie
 
     linear, step = fits[best].linear, max(1, CHUNK_VALUES // columns)
     encoded, predicted = np.empty((n, 2, columns), np.float32), np.empty(n)

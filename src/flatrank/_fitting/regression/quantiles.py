@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,18 +11,26 @@ import numpy as np
 from ..._backends import LEVEL_WEIGHTS, LEVELS, LOGITS, Outcome
 from ..._core import Array, Floats
 from ..._distributions.regression import QuantileRegression
-from ..._distributions.splines import QuantileSplines
+from ..._distributions.splines import FEW_ATOMS, QuantileSplines
 from ..._distributions.transforms.column import ColumnTransform, TargetTransform
 from ..._optimize import Result, Status
 from ..arguments import TrainingOptions
 from ..robust import weighted_quantiles, winsorised
-from ..rows import TrainingRows
+from ..rows import Mask, TrainingRows
 from ..transforms.target import place_outcomes
-from .calibration import calibrate, straighten_beyond
+from .calibration import calibrate, match_mean, straighten_beyond
 from .ensemble import PATIENCE, CrossValidation, Ensemble, Score, default_steps
+from .gaps import find_cut
 from .preprocessing import Preprocessed, preprocess
+from .unseen import fit_unseen
 
 FARTHEST_RESIDUAL = 1e4  # in spreads
+
+
+class RegressionFit(NamedTuple):
+    regression: QuantileRegression
+    result: Result
+    above_gap: Mask | None  # the rows of the upper branch, if y has two
 
 
 def fit_regression(
@@ -29,7 +38,7 @@ def fit_regression(
     transforms: Sequence[TargetTransform],
     options: TrainingOptions,
     earlier: QuantileRegression | None = None,
-) -> tuple[QuantileRegression, Result]:
+) -> RegressionFit:
     """Trains the networks on a linear model's residuals and without it, and keeps the better.
 
     A linear model suits few rows, collinear columns and new ranges of x. Elsewhere its errors get
@@ -38,18 +47,18 @@ def fit_regression(
     prepared = preprocess(rows, transforms, earlier.encoding if earlier else None, options.rng)
     fit, steps = _Fit(rows, prepared, options), default_steps(len(rows.y))
     # With many rows a linear model helps only if it leaves little to learn, so it gets few steps.
-    candidate = fit.without_networks(is_linear=earlier is None or earlier.linear is not None)
+    candidate = fit.without_networks(is_linear=earlier is None or bool(earlier.linear))
     share = np.clip(2500 / len(rows.y), 0.2, 1) if candidate.is_linear else 1
     candidate, result = fit.train(candidate, share * steps, earlier.thetas if earlier else None)
     if earlier is None and result.nit and result.status == Status.FINISHED:
         history = result.history
         plain, result = fit.train(fit.without_networks(is_linear=False), steps)
-        is_closer = fit.score(candidate.knots).decisive <= fit.score(plain.knots).decisive
+        is_closer = fit.score(candidate.knots) <= fit.score(plain.knots)
         if is_closer or not fit.beats(plain.knots, candidate.first_knots):
             result["history"] = history
         else:
             candidate = plain
-    return fit.calibrated(candidate), result
+    return RegressionFit(fit.calibrated(candidate), result, fit.above_gap(candidate))
 
 
 def fit_simplest_regression(
@@ -118,7 +127,7 @@ class _Fit:
             lambda knots: self.score(base + start.spread * knots),
         )
         result = ensemble.train(steps)
-        first, best = base + start.spread * np.array([ensemble.first_knots, ensemble.best_knots])
+        first, best = base + start.spread * np.array([ensemble.first, ensemble.best])
         return start._replace(thetas=ensemble.best_thetas, first_knots=first, knots=best), result
 
     def score(self, knots: Floats) -> Score:
@@ -136,16 +145,38 @@ class _Fit:
             self._weights,
             self._options.rng,
         )
-        correction = splines.correction
         if isinstance(transform, ColumnTransform):
-            correction = straighten_beyond(correction, transform, y.min(), y.max())
+            straight = straighten_beyond(splines.correction, transform, y.min(), y.max())
+            splines = replace(splines, correction=straight)
+        levels, correction = splines.recalibration, splines.correction
+        if self._rows.given and not transform.column.closed_above:
+            levels = match_mean(splines, y[self._held], self._weights)
         parts = linear if chosen.is_linear else None, chosen.centre, chosen.spread, chosen.shape
-        return QuantileRegression(
-            transform, encoding, *parts, chosen.thetas, splines.recalibration, correction
+        regression = QuantileRegression(
+            transform, encoding, *parts, chosen.thetas, levels, correction, None
         )
 
+        def median(x: Floats) -> Floats:
+            return regression.knots(self._options.backend, x)[len(LOGITS) // 2]
+
+        return replace(
+            regression, unseen=fit_unseen(self._rows, encoding, median, self._options.rng)
+        )
+
+    def above_gap(self, chosen: _Candidate) -> Mask | None:
+        column, lines, held = self._prepared.transform.column, self._prepared.predicted, self._held
+        cells = np.exp(self._outcomes.log_slopes[held].clip(max=5)) * column.whole
+        if (
+            self._is_coarse
+            or len(column.atoms) > FEW_ATOMS
+            or (column.closed_below and column.closed_above)
+        ):
+            return None
+        gap = find_cut(chosen.knots, self._outcomes.middles[held], lines[held], cells)
+        return None if gap is None else self._outcomes.middles > gap[0] + gap[1] * lines
+
     def _losses(self, knots: Floats) -> tuple[Floats, Floats]:
-        """Each row's decisive loss and its pinball loss.
+        """Each row's selection loss and its pinball loss.
 
         Quantiles say little of a y that is mostly one value, so there the likelihood decides.
         """

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._backends import CLASSES
 from ..._core import Indices, is_whole
 from ..._data import ColumnType
 from ..._distributions.table.chain import Chain
@@ -24,17 +23,16 @@ from ..regression.classes import fit_classifier
 from ..regression.ensemble import PATIENCE
 from ..regression.preprocessing import preprocess
 from ..regression.quantiles import fit_regression, fit_simplest_regression
-from ..rows import TrainingRows, assign_folds, rows_that_count
+from ..rows import TrainingRows, rows_that_count
 from ..transforms.point_masses import tally_values
 from ..transforms.target import candidate_transforms
 from .marginals import fit_calendar_effects, fit_marginal, missing_or_not
 from .parents import MOST_PARENTS, DependenceScreen
 from .relations import find_lookup, find_relations
 
-TABLE_PATIENCE = (
-    100  # steps; most regressions have few inputs and no idle ones, so no gates to wait for
-)
+TABLE_PATIENCE = 100  # steps; with few irrelevant inputs, the L1 gates need no time to close
 SCORES_CREDIT = 0.1  # in log-likelihood, to normal scores, which keep a column's marginal best
+MOST_CLASSES = 2048  # rarer states share the last
 LEAST_ROWS = 6  # with fewer, a column is not regressed on the others
 
 
@@ -61,10 +59,7 @@ def fit_table(arguments: FitArguments) -> tuple[Chain, Result]:
     relations = find_relations(y, marginals, forms, bounds, rounded, rng)
     for total in relations.sums:
         marginals[total.column] = missing_or_not(y[total.column], weights)
-    folds = assign_folds(groups, rng)
-    rows = TrainingRows(
-        x=x, sizes=arguments.sizes, y=y, weights=weights / weights.mean(), folds=folds
-    )
+    rows = TrainingRows.of(arguments, x, y, weights, groups)
     builder = _ChainBuilder(rows, marginals, forms, choices, arguments)
     result = builder.fit()
     return Chain(relations, tuple(builder.steps), layout.dimensions, len(x)), result
@@ -132,7 +127,7 @@ class _ChainBuilder:
             return step
         everywhere, is_numeric = np.ones(len(states), bool), states == marginal.numeric
         if len(marginal.shares) > 1 and self._are_enough(everywhere):
-            classes = np.minimum(states, CLASSES - 1).astype(np.float64)
+            classes = np.minimum(states, MOST_CLASSES - 1).astype(np.float64)
             rows = replace(self._given(step, SCALES[0], everywhere), y=classes)
             classifier, result = fit_classifier(rows, self._options, self._patience)
             step = replace(step, classifier=classifier)
@@ -147,7 +142,7 @@ class _ChainBuilder:
         tally = tally_values(rows.y, rows.weights, self._rounded[step.column])
         transforms = candidate_transforms(tally, (scores.column.lower, scores.column.upper))
         if self._rows.sizes:
-            regression, result = fit_regression(rows, transforms, self._options)
+            regression, result, _ = fit_regression(rows, transforms, self._options)
         else:
             by_scale = {scale: self._given(step, scale, chosen) for scale in SCALES}
             prepared = {
@@ -184,18 +179,16 @@ class _ChainBuilder:
 
     def _given(self, step: ChainStep, scale: str, chosen: NDArray[np.bool_]) -> TrainingRows:
         """The chosen rows, as the step's regression or classifier sees them."""
-        rows, parents = self._rows, [self._marginals[j] for j in step.parents]
+        rows, parents = (
+            replace(self._rows, y=self._rows.y[step.column]).take(chosen),
+            [self._marginals[j] for j in step.parents],
+        )
         features = [row[chosen] for row in parent_inputs(step.parents, scale, self._features)]
-        return TrainingRows(
-            x=np.vstack([rows.x[:, chosen], *features]),
-            sizes=rows.sizes + parent_sizes(parents),
-            y=rows.y[step.column, chosen],
-            weights=rows.weights[chosen] / rows.weights[chosen].mean(),
-            folds=rows.folds[chosen],
+        return replace(
+            rows, x=np.vstack([rows.x, *features]), sizes=rows.sizes + parent_sizes(parents)
         )
 
     def _note(self, result: Result) -> None:
         if self._options.steps != 0:
             self._results.append(result)
-        if result.status in (Status.STOPPED, Status.INTERRUPTED):  # the rest are only linear
-            self._options = replace(self._options, steps=0)
+        self._options = self._options.after(result)

@@ -65,7 +65,7 @@ def _find_sums(
     rounded: Sequence[bool],
     rng: np.random.Generator,
 ) -> tuple[Sum, ...]:
-    """Of related columns, the smoothest follows from the others, or else the widest."""
+    """The derived column is the one missing most, then with least point mass, then the widest."""
     missing = np.isnan(y)
 
     def precedence(j: int) -> tuple[float, ...]:

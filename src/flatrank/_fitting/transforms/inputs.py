@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._core import LARGEST, Floats, Indices
 from ..._distributions.transforms.inputs import InputEncoding, Standardiser, level_codes
-from ..robust import without_outliers
+from ..robust import some_rows, without_outliers
 from ..rows import TrainingRows
 
 MAX_BINS = 64
@@ -18,6 +18,8 @@ LEAST_LEVEL_ROWS = 5  # of such a level
 MANY_LEVELS = 8  # with fewer, a category's indicators are enough, and it needs no target encoding
 LINEAR_REACH, SATURATION = 40.0, 3.0  # as `InputEncoding` has them
 SWEEPS = 3
+FITTED_ROWS = 20_000
+FITTED_VALUES = 2**22  # a wide x has fewer rows sampled, down to a tenth
 
 
 def fit_standardiser(sample: Floats) -> Standardiser:
@@ -34,14 +36,22 @@ def _centre_and_scale(column: Floats) -> tuple[float, float]:
     return bulk.mean(), reach * max(((bulk - bulk[0]) / reach).std(), 0.15)
 
 
-def fit_input_encoding(sample: Floats, rows: TrainingRows) -> InputEncoding:
-    """From a sample of the rows' x. The target encodings are left at 0."""
+def sampled_rows(columns: int) -> int:
+    """How many rows choose an encoding, a transform and a linear model."""
+    return int(np.clip(FITTED_VALUES // columns, FITTED_ROWS // 10, FITTED_ROWS))
+
+
+def fit_input_encoding(
+    rows: TrainingRows, rng: np.random.Generator, most_levels: int = MAX_LEVELS
+) -> InputEncoding:
+    """The target encodings are left at 0."""
     (columns, n), sizes, numbers = rows.x.shape, rows.sizes, {}
+    sample = some_rows(rows.x, rng, sampled_rows(columns))
     centres, scales, indicators = np.zeros(columns), np.ones(columns), np.zeros(columns)
     for index, column in enumerate(sample):
         present = column[~np.isnan(column)]
         if sizes[index]:
-            counts = np.bincount(present.astype(np.intp))[:MAX_LEVELS] * n / len(column)
+            counts = np.bincount(present.astype(np.intp))[:most_levels] * n / len(column)
             indicators[index] = 2 + np.count_nonzero(counts >= LEAST_LEVEL_ROWS)
         elif len(present):
             centres[index], scales[index] = _centre_and_scale(present)

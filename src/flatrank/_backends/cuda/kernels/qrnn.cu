@@ -12,8 +12,8 @@ DEVICE real clamp(real x, real low, real high) { return x < low ? low : x > high
 // owners (terms, 4): the column, the row within its table or -1, the ramps, and all its rows.
 // batch (members, rows) picks rows of x; with none, every member takes them in order.
 KERNEL qrnn_terms(const real* x, const i64* batch, i64 members, i64 rows, i64 columns,
-                   const i64* owners, i64 terms, const real* theta, i64 stride, i64 gates_at,
-                   real* plain, real* gated) {
+                  const i64* owners, i64 terms, const real* theta, i64 stride, i64 gates_at,
+                  real* plain, real* gated) {
     EACH(i, members * rows * terms) {
         const i64 slot = i / terms, *owner = owners + 4 * (i % terms);
         const i64 c = owner[0], b = owner[1], ramps = owner[2];
@@ -34,7 +34,7 @@ KERNEL qrnn_terms(const real* x, const i64* batch, i64 members, i64 rows, i64 co
 }
 
 KERNEL qrnn_dense(const real* inputs, i64 members, i64 rows, i64 n_in, i64 n_out,
-                   const real* theta, i64 stride, i64 at, i64 bias_at, real* out) {
+                  const real* theta, i64 stride, i64 at, i64 bias_at, real* out) {
     EACH(i, members * rows * n_out) {
         const i64 slot = i / n_out, unit = i % n_out;
         const real* own = theta + slot / rows * stride;
@@ -46,7 +46,7 @@ KERNEL qrnn_dense(const real* inputs, i64 members, i64 rows, i64 n_in, i64 n_out
 
 // In place. Outside training, slopes, masks and batch are null.
 KERNEL qrnn_silu(real* values, i64 members, i64 rows, i64 width, real* slopes, const real* masks,
-                  const i64* batch, i64 step) {
+                 const i64* batch, i64 step) {
     EACH(i, members * rows * width) {
         const Odds odds = sigmoids(values[i]);
         const real out = values[i] * odds.p;
@@ -90,7 +90,7 @@ DEVICE real cdf_at(const real* logits, const real* outputs, const real* knots, r
 
 // levels (3, KNOTS): the logits, the levels and their weights. Writes over the knots.
 KERNEL qrnn_score(const real* outputs, real* all_knots, const real* targets, const i64* batch,
-                   i64 members, i64 rows, const real* levels, real* d_outputs, double* losses) {
+                  i64 members, i64 rows, const real* levels, real* d_outputs, double* losses) {
     EACH(slot, members * rows) {
         const real *own = outputs + slot * HEAD, *target = targets + 3 * batch[slot];
         const real lower = target[0], upper = target[1], weight = target[2] / rows;
@@ -115,25 +115,32 @@ KERNEL qrnn_score(const real* outputs, real* all_knots, const real* targets, con
     }
 }
 
-// As qrnn_score. Class j's chance is its gap's share of all the gaps.
-KERNEL qrnn_classes(const real* outputs, const real* targets, const i64* batch, i64 members,
-                     i64 rows, real* d_outputs, double* losses) {
+// In place. No term is under exp(-40) times the greatest.
+KERNEL qrnn_softmax(real* outputs, i64 slots, i64 width) {
+    EACH(slot, slots) {
+        real *row = outputs + slot * width, greatest = row[0], total = 0;
+        for (i64 j = 1; j < width; j++) greatest = row[j] > greatest ? row[j] : greatest;
+        for (i64 j = 0; j < width; j++) total += row[j] = exp(clamp(row[j] - greatest, -40, 0));
+        for (i64 j = 0; j < width; j++) row[j] /= total;
+    }
+}
+
+// As qrnn_score.
+KERNEL qrnn_classes(const real* chances, const real* targets, const i64* batch, i64 members,
+                    i64 rows, i64 width, real* d_outputs, double* losses) {
     EACH(slot, members * rows) {
-        const real *own = outputs + slot * HEAD, *target = targets + 3 * batch[slot];
+        const real *row = chances + slot * width, *target = targets + 3 * batch[slot];
         const real weight = target[2] / rows;
-        const int chosen = (int)target[0];
-        real *d = d_outputs + slot * HEAD, total = 0;
-        for (int j = 0; j < KNOTS - 1; j++) total += gap_of(own, j);
-        for (int j = 0; j < KNOTS - 1; j++)
-            d[2 + j] = weight * (gap_of(own, j) / total - (j == chosen));
-        d[0] = d[1] = 0;
-        losses[slot] = weight * (1 - gap_of(own, chosen) / total);
+        const i64 chosen = (i64)target[0];
+        for (i64 j = 0; j < width; j++)
+            d_outputs[slot * width + j] = weight * (row[j] - (j == chosen));
+        losses[slot] = weight * (1 - row[chosen]);
     }
 }
 
 // Turns a layer's slopes into the gradient in its sums.
 KERNEL qrnn_dense_backward(const real* d_out, i64 members, i64 rows, i64 n_in, i64 n_out,
-                            const real* theta, i64 stride, i64 at, real* slopes) {
+                           const real* theta, i64 stride, i64 at, real* slopes) {
     EACH(i, members * rows * n_in) {
         const i64 slot = i / n_in;
         const real* weights = theta + slot / rows * stride + at + i % n_in * n_out;
@@ -145,7 +152,7 @@ KERNEL qrnn_dense_backward(const real* d_out, i64 members, i64 rows, i64 n_in, i
 
 // The gradient in a layer's weights, and as if from one more input, in its bias.
 KERNEL qrnn_outer(const real* inputs, const real* d_out, i64 members, i64 rows, i64 n_in,
-                   i64 n_out, real* gradient, i64 size, i64 at, i64 bias_at) {
+                  i64 n_out, real* gradient, i64 size, i64 at, i64 bias_at) {
     EACH(i, members * (n_in + 1) * n_out) {
         const i64 unit = i % n_out, k = i / n_out % (n_in + 1), member = i / n_out / (n_in + 1);
         real sum = 0;
@@ -157,7 +164,7 @@ KERNEL qrnn_outer(const real* inputs, const real* d_out, i64 members, i64 rows, 
 
 // Column c's table is the terms from starts[c] to starts[c + 1].
 KERNEL qrnn_gates(const real* theta, i64 stride, i64 members, i64 columns, const i64* starts,
-                   i64 width, i64 gates_at, real* gradient, i64 size) {
+                  i64 width, i64 gates_at, real* gradient, i64 size) {
     EACH(i, members * columns) {
         const i64 c = i % columns;
         const real* own = theta + i / columns * stride;
@@ -173,8 +180,8 @@ KERNEL qrnn_gates(const real* theta, i64 stride, i64 members, i64 columns, const
 
 // `stride` and `epsilon` hold the corrections of the moments' bias.
 KERNEL qrnn_update(real* state, const real* gradient, i64 members, i64 size, i64 decayed,
-                    i64 gates_at, double stride, double kept,
-                    double penalty, double beta1, double beta2, double epsilon, double share) {
+                   i64 gates_at, double stride, double kept,
+                   double penalty, double beta1, double beta2, double epsilon, double share) {
     EACH(i, members * size) {
         const i64 j = i % size;
         real* theta = state + i / size * 4 * size + j;

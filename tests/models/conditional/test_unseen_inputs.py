@@ -1,0 +1,89 @@
+"""Intervals hold for what the fit never saw, and text is never mistaken for labels."""
+
+import numpy as np
+import pytest
+
+import flatrank as fr
+
+pd = pytest.importorskip("pandas")
+pytestmark = pytest.mark.filterwarnings("ignore:x column .* has levels")
+R = np.random.default_rng
+
+
+def covered(model, y, x):
+    low, high = model.interval(0.9, x)
+    return np.mean((low <= y) & (y <= high), axis=0), np.mean(high - low)
+
+
+@pytest.mark.parametrize("known", [12, 200])
+def test_a_new_level(known):
+    shop = np.append(R(1).integers(known, size=2000), R(2).integers(known, 900, 2000))
+    x = pd.DataFrame({"shop": [f"s{k}" for k in shop], "z": R(3).normal(size=4000)})
+    y = (R(4).normal(0, 2, 900)[shop] + x.z + R(5).normal(0, 0.5, 4000)).to_numpy()
+    model = fr.fit(y[:2000], x[:2000], rng=0)
+    assert 0.82 < covered(model, y[2000:], x[2000:])[0] < 0.97
+    assert covered(model, y[:2000], x[:2000])[1] < 2.5
+
+
+@pytest.mark.parametrize("targets", [1, 2])
+@pytest.mark.parametrize("seen", [0, 3])
+def test_a_missing_value(seen, targets):
+    x = R(0).normal(size=(2300, 2))
+    y = (x @ [3, 1])[:, None] + R(1).normal(0, 0.5, (2300, targets))
+    x[2000 - seen :, 0] = np.nan
+    share, _ = covered(fr.fit(y[:2000], x[:2000], rng=0), y[2000:], x[2000:])
+    assert share == pytest.approx(0.9, abs=0.06)
+
+
+def test_a_missing_value_leaves_a_class_in_doubt():
+    x = R(0).normal(size=1000)
+    model = fr.fit(pd.Series(np.where(x > 0.5, "high", "low")), x, rng=0)
+    assert model.pdf("high", [2, np.nan]) == pytest.approx([1, 0.31], abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("slope", "season", "days"), [(0.05, 10, 1095), (0, 10, 800), (-0.1, 0, 200)]
+)
+def test_later_and_earlier_dates(slope, season, days):
+    t = np.arange(-days // 4, days + days // 3)
+    x, inside = pd.DataFrame({"day": pd.date_range("2020", periods=len(t))}), (t >= 0) & (t < days)
+    y = 100 + slope * t + season * np.sin(t / 58.13) + R(0).normal(0, 2, len(t))
+    model = fr.fit(y[inside], x[inside], rng=0)
+    for rows in (t < 0, t >= days):
+        share, width = covered(model, y[rows], x[rows])
+        assert share > 0.8
+        assert width < 16
+
+
+def test_a_number_past_its_range():
+    x = R(0).uniform(0, 3, 3000)
+    y = np.sin(6 * x) + 2 * x + R(1).normal(0, 0.2, 3000)
+    model = fr.fit(y[x < 2], x[x < 2], rng=0)
+    assert covered(model, y[x > 2], x[x > 2])[0] > 0.85
+
+
+VALUES = R(0).uniform(0, 100, 600).round(1)
+TEXT = {
+    "one dirty cell": (["?", *map(str, VALUES[1:])], "to_numeric"),
+    "fractions": (list(map(str, VALUES.round() / 2)), "to_numeric"),
+    "dirty counts": (["n/a", *(f"{v:.0f}" for v in VALUES[1:])], "to_numeric"),
+    "thousands": ([f"${100 * v:,.0f}" for v in VALUES], "to_numeric"),
+    "dates": (list(pd.date_range("2024", periods=60).repeat(10).astype(str)), "to_datetime"),
+}
+
+
+@pytest.mark.parametrize("name", TEXT)
+def test_numbers_and_dates_left_as_text_are_refused(name):
+    column, call = TEXT[name]
+    table = pd.DataFrame({"weight": column, "v": VALUES})
+    for arguments in ((VALUES, table), (table,), (table["weight"], VALUES)):
+        with pytest.raises(TypeError, match=f"'weight' holds .* as text.*{call}"):
+            fr.fit(*arguments)
+    assert fr.fit(VALUES, table.astype({"weight": "category"}), steps=0).kind == "conditional"
+
+
+def test_whole_numbers_as_text_keep_their_order():
+    v = R(0).integers(3000, size=3000)
+    model = fr.fit(v / 10 + R(1).normal(size=3000), pd.DataFrame({"v": v.astype(str)}), rng=0)
+    for new in (["100", "1501", "2900"], [100, 1501, 2900]):
+        np.testing.assert_allclose(model.mean(pd.DataFrame({"v": new})), [10, 150, 290], atol=2)
