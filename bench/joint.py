@@ -1,4 +1,4 @@
-"""`fit(table)` against a spline flow and a Gaussian mixture, both on normal scores.
+"""`fit(table)` against a spline flow and a Gaussian mixture, and on mixed tables sequential CART.
 
 Each is fitted to half of the rows. The score is the AUC with which boosted trees tell its draws
 from the other half, so 0.5 is perfect.
@@ -38,6 +38,20 @@ FRESH = {
     "penguins": lambda: read("palmerpenguins", "penguins"),
     "survey": lambda: read("carData", "GSSvocab"),
     "credit": lambda: read("modeldata", "credit_data"),
+}
+
+MIXED = {
+    "churn": lambda: read("modeldata", "mlc_churn"),
+    "houses": lambda: read("Stat2Data", "GrinnellHouses", "Address", "LotSize"),
+    "pizzas": lambda: read("gt", "pizzaplace")[["name", "size", "type", "price"]],
+}
+FRESH_MIXED = {
+    "wages": lambda: read("AER", "CPS1988"),
+    "cards": lambda: read("AER", "CreditCard"),
+    "computers": lambda: read("Ecdat", "Computers"),
+    "saratoga": lambda: read("mosaicData", "SaratogaHouses"),
+    "juice": lambda: read("ISLR", "OJ"),
+    "staff": lambda: read("modeldata", "attrition"),
 }
 
 
@@ -96,6 +110,34 @@ def flow(scores, patience=20):
     return lambda size: best[2]().sample((3 * size,)).numpy().astype(float)
 
 
+def sequential_cart(train, size):
+    """Each column takes the value of a random training row in its leaf, as in synthpop."""
+    from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+    rng, codes = np.random.default_rng(0), as_numbers(train, train)
+    donors = rng.integers(len(train), size=(size, 1))
+    for j in range(1, train.shape[1]):
+        is_label = train.dtypes.iloc[j] == "category"
+        tree = DecisionTreeClassifier if is_label else DecisionTreeRegressor
+        tree = tree(min_samples_leaf=5, random_state=0).fit(codes[:, :j], codes[:, j])
+        leaves, drawn = tree.apply(codes[:, :j]), tree.apply(codes[donors, np.arange(j)])
+        donors = np.c_[donors, [rng.choice(np.flatnonzero(leaves == leaf)) for leaf in drawn]]
+    return pd.DataFrame(
+        {name: own.array[donors[:, j]] for j, (name, own) in enumerate(train.items())}
+    )
+
+
+def frame_auc(draws, test):
+    """With the draws as they come."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+    from sklearn.model_selection import StratifiedKFold, cross_val_score
+
+    both = pd.concat([draws, test], ignore_index=True)
+    trees = HistGradientBoostingClassifier(max_iter=80, random_state=0)
+    options = {"cv": StratifiedKFold(3, shuffle=True, random_state=0), "scoring": "roc_auc"}
+    return cross_val_score(trees, both, np.arange(len(both)) >= len(draws), **options).mean()
+
+
 def auc(draws, train, test):
     """The mean over three sets of draws, each moved to a training value so as to hide rounding."""
     from sklearn.decomposition import PCA
@@ -122,7 +164,7 @@ def nearness(draws, train, test):
     scale = np.where(train.std(0) > 0, train.std(0), 1)
     tree = KDTree(train / scale)
     own, held = (np.median(tree.query(rows / scale)[0]) for rows in (draws[: len(test)], test))
-    return own / held
+    return own / held if held else np.nan  # as when most held-out rows repeat training rows
 
 
 def halves(frame):
@@ -151,6 +193,40 @@ def report(tables):
     print(f"mean: {np.mean(gaps):+.3f}")
 
 
+def report_mixed(tables):
+    print_header("table", "flatrank", "CART", "less CART", "fit, s", "nearness", "CART's")
+    gaps = []
+    for name, load in tables.items():
+        frame = load().dropna().sample(frac=1, random_state=0).head(6000)
+        frame = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
+        own, held = frame[: len(frame) // 2], frame[len(frame) // 2 :]
+        model, seconds = timed(fr.fit, own, rng=0)
+        every = model.sample_frame(len(held), rng=1), sequential_cart(own, len(held))
+        found = [frame_auc(draws, held) for draws in every]
+        gaps.append(found[0] - found[1])
+        near = (nearness(*(as_numbers(t, frame) for t in (draws, own, held))) for draws in every)
+        cells = *(f"{value:.3f}" for value in found), f"{gaps[-1]:+.3f}", f"{seconds:.1f}"
+        print_row(name, *cells, *(f"{value:.2f}" for value in near))
+    print(f"mean: {np.mean(gaps):+.3f}")
+
+
+def report_extremes():
+    """Pairs of columns that are both past their 2% or 98% points, in a t law of 10 columns."""
+    print_header("rows", "joint extremes, over the data's", "over the law's")
+    rng = np.random.default_rng(0)
+    law = stats.multivariate_t(shape=0.5 + 0.5 * np.eye(10), df=3)
+
+    def rate(rows):
+        past = (np.abs(stats.rankdata(rows, axis=0) / (len(rows) + 1) - 0.5) > 0.48).sum(axis=1)
+        return np.mean(past * (past - 1))
+
+    for n in (1000, 5000):
+        sets = [law.rvs(n, rng) for _ in range(3)]
+        drawn = np.mean([rate(fr.fit(y, rng=0).sample(50_000, rng=1)) for y in sets])
+        truths = np.mean(list(map(rate, sets))), rate(law.rvs(200_000, rng))
+        print_row(f"{n:,}", *(f"{drawn / truth:.2f}" for truth in truths))
+
+
 def report_scaling():
     import resource
 
@@ -166,10 +242,17 @@ def report_scaling():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("report", choices=["suite", "fresh", "scaling"])
-    chosen = parser.parse_args().report
+    reports = {
+        "suite": lambda: report(SUITE),
+        "fresh": lambda: report(FRESH),
+        "mixed": lambda: report_mixed(MIXED),
+        "fresh-mixed": lambda: report_mixed(FRESH_MIXED),
+        "extremes": report_extremes,
+        "scaling": report_scaling,
+    }
+    parser.add_argument("report", choices=list(reports))
     warnings.simplefilter("ignore")
-    report_scaling() if chosen == "scaling" else report(SUITE if chosen == "suite" else FRESH)
+    reports[parser.parse_args().report]()
 
 
 if __name__ == "__main__":

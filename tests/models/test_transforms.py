@@ -39,10 +39,10 @@ def test_a_point_mass_owns_its_interval_and_other_values_own_a_point():
 
 def test_a_repeated_value_is_a_point_mass_but_rounding_and_copies_make_none():
     y = np.random.default_rng(0).standard_normal(3000)
-    found = tally_values(np.append(y, [0.25] * 12), None, None)
+    found = tally_values(np.append(y, [0.25] * 12), None, (), None)
     assert found.values[found.is_atom].tolist() == [0.25]
     for plain in (y.round(2), y.repeat(3)):
-        assert not tally_values(plain, None, None).is_atom.any()
+        assert not tally_values(plain, None, (), None).is_atom.any()
 
 
 def test_weighted_quantiles_are_those_of_repeated_values():

@@ -310,7 +310,8 @@ def test_a_slope_on_timestamps_is_found_beside_its_intercept():
     y = 50 + 1e-4 * (x - 1.7e9) + 2 * R(5).normal(size=300)
     result = fit(regression, y, [0, 0, 1], inputs=2, x=x)
     assert result.success
-    np.testing.assert_allclose(result.x[1:], [np.polyfit(x - 1.7e9, y, 1)[0], 2], rtol=0.1)
+    assert result.x[1] == pytest.approx(np.polyfit(x - 1.7e9, y, 1)[0], rel=0.1)
+    assert abs(result.x[2]) == pytest.approx(2, rel=0.1)  # either sign gives the same noise
 
 
 @pytest.mark.parametrize("with_pullback", [False, True])

@@ -21,6 +21,7 @@ FREE_MODULES = r"plots|summary|cubature\.\w+"
 FIXED = {
     "ACTIVITY_SPANS": "(3, 12, 48)",
     "CYCLES": "{'hour': 24, 'day of the month': 31, 'month': 12, 'weekday': 7}",
+    "DATE_PARTS": "(*CYCLES, 'year')",
     "GRID_POINTS": "2 ** 16",
     "IDENTITY": "Curve(np.array([0.0, 1]), np.array([0.0, 1]))",
     "LEAK": "1e-06",
@@ -28,7 +29,7 @@ FIXED = {
     "NUDGE": "1e-09",
     "RECENT_LAGS": "3",
     "REDRAWS": "30",
-    "SCALES": "('scores', 'plain', 'logs')",
+    "SCALES": "('scores', 'plain', 'logs', 't')",
     "TAIL_STEPS": "np.append(np.linspace(0, 3, 61)[1:], 40)",
     "TRIES": "5000",
 }

@@ -8,13 +8,22 @@ from .layout import Layout, read_y
 from .panel import LongColumns, Panel, split_series, split_x
 from .reader import Labels, Table, Times, match_names
 from .rows import read_groups, repeat_rows
-from .schema import CALENDAR, DAY_OF_YEAR, Schema, day_of_year, describe_x
+from .schema import (
+    CALENDAR,
+    DAY_OF_YEAR,
+    FEW_GROUPS,
+    Schema,
+    day_of_year,
+    describe_x,
+    groups_by_value,
+)
 from .series import Series, known_ahead, known_during, read_series
 from .supports import read_bounds, read_whole_numbers
 
 __all__ = [
     "CALENDAR",
     "DAY_OF_YEAR",
+    "FEW_GROUPS",
     "Calendar",
     "ColumnType",
     "Inputs",
@@ -30,6 +39,7 @@ __all__ = [
     "describe_inputs",
     "describe_x",
     "from_pandas",
+    "groups_by_value",
     "known_ahead",
     "known_during",
     "match_names",

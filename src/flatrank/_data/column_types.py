@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import datetime
 import numbers
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,9 +11,8 @@ import numpy as np
 
 from .._core import Floats, require, stored
 from .reader import Field, Labels, Table, Times
-from .text import refuse_unconverted
 
-KINDS = ("number", "label", "time", "duration")
+KINDS = ("number", "label", "time", "duration", "identifier")
 TICKS = (86400.0, 3600.0, 60.0, 1.0, 1e-3, 1e-6)  # seconds
 ROUNDING = 2e-6  # seconds, which a time loses as a float64 of days
 PANDAS = "pandas"
@@ -23,7 +21,10 @@ PANDAS = "pandas"
 @stored("form", "kind dtype levels detail ordered zone tick")
 @dataclass(frozen=True)
 class ColumnType:
-    """A label's number is its place in `levels`, a time's or a duration's is in ticks."""
+    """A label's number is its place in `levels`, a time's or a duration's is in ticks.
+
+    An identifier's is 0, so that only whether it is missing is learned.
+    """
 
     kind: str = "number"
     dtype: str = "float64"  # as pandas names it; for other libraries, as narwhals does
@@ -33,9 +34,20 @@ class ColumnType:
     zone: str = ""
     tick: float = 1.0
 
+    @property
+    def is_label(self) -> bool:
+        """Whether it can only take the values that were seen."""
+        return bool(self.levels) or self.kind in ("label", "identifier")
+
     def read(self, table: Table, index: int) -> Floats:
         """With NaN if missing. A new label comes after the known ones."""
         field, label = table.field(index, self.zone), table.label(index)
+        if self.kind == "identifier":
+            return (
+                np.where(field.codes < 0, np.nan, 0)
+                if isinstance(field, Labels)
+                else 0 * np.abs(_seconds(field))
+            )
         if isinstance(field, Labels) and (self.kind == "number" or not field.names):
             field = _level_numbers(field)
         if isinstance(field, np.ndarray) and np.isnan(field).all():
@@ -65,14 +77,7 @@ def describe_column(table: Table, index: int) -> ColumnType:
         levels = form.levels or tuple(dict.fromkeys(map(_plain, field.values)))
         if all(isinstance(level, int | float) and float(level) == level for level in levels):
             return replace(form, levels=levels)
-        refuse_unconverted(table.label(index), field)
         return replace(form, kind="label", levels=levels)
-    if "int" in form.dtype.lower() and (np.abs(np.asarray(field)) > 2**53).any():
-        warnings.warn(
-            f"{table.label(index)} has whole numbers too large for float64 to tell apart; "
-            "if they are ids, make them text or a category",
-            stacklevel=2,
-        )
     if form.dtype in ("object", "Object"):
         first = next((v for v in series.to_list() if isinstance(v, _OBJECTS)), 0.0)
         form = replace(form, detail=type(first).__name__.rstrip("_"))
@@ -83,6 +88,33 @@ def describe_column(table: Table, index: int) -> ColumnType:
         )
         form = replace(form, tick=next(exact, TICKS[-1]))
     return replace(form, kind="time", zone=field.zone) if isinstance(field, Times) else form
+
+
+def describe_identifier(table: Table, index: int) -> ColumnType:
+    """It keeps a dtype that can hold any number of placeholders, and else becomes text."""
+    series = table.series(index)
+    form = ColumnType(dtype="") if series is None else _describe_dtype(series)
+    if form.dtype.lower().startswith(("int32", "int64", "float64", "str", "large_str", "object")):
+        return replace(form, kind="identifier")
+    return ColumnType("identifier", "object" if library_of(table) == PANDAS else "String")
+
+
+def refuse_collapse(table: Table, index: int, form: ColumnType, values: Floats) -> None:
+    """Whole numbers past 2^53 and nanoseconds must not merge, or change, as float64."""
+    series, present = table.series(index), values[~np.isnan(values)]
+    is_large = (
+        "int" in form.dtype.lower() and form.kind == "number" and (np.abs(present) >= 2**53).any()
+    )
+    is_fine = form.kind in ("time", "duration") and "ns" in form.dtype + form.detail
+    if not (is_large or is_fine):
+        return
+    distinct, kept = series.drop_nulls().n_unique(), len(np.unique(present.round()))
+    is_altered = is_large and any(float(v) != v for v in series.drop_nulls().to_list())
+    if kept < 0.9 * distinct or (is_altered and distinct < 0.9 * len(present)):
+        raise ValueError(
+            f"{table.label(index)} has values too close together for float64; subtract the least "
+            "from them, or make them a category, or if they are ids name it in identifiers="
+        )
 
 
 _OBJECTS = (numbers.Integral, np.bool_, datetime.date)
@@ -100,6 +132,13 @@ def _describe_dtype(series: Any) -> ColumnType:
     kind = "duration" if dtype == nw.Duration else "number"
     if hasattr(native, "iloc"):
         declared = native.dtype.subtype if hasattr(native, "sparse") else native.dtype
+        if str(declared).startswith("dictionary"):
+            return ColumnType(
+                kind,
+                "dictionary",
+                detail=_arrow_dictionary(declared.pyarrow_dtype),
+                ordered=declared.pyarrow_dtype.ordered,
+            )
         if declared.name != "category":
             storage = f"[{declared.storage}]" if declared.name == "string" else ""
             return ColumnType(kind, f"{declared}{storage}")
@@ -110,12 +149,16 @@ def _describe_dtype(series: Any) -> ColumnType:
     detail, ordered = getattr(dtype, "time_unit", ""), False
     if series.implementation.is_pyarrow():
         if dtype == nw.Categorical:
-            detail = f"{native.type.index_type} {native.type.value_type}"
+            detail = _arrow_dictionary(native.type)
             ordered = native.type.ordered
         elif dtype == nw.String:
             detail = str(native.type)
     levels = tuple(getattr(dtype, "categories", ()))
     return ColumnType(kind, type(dtype).__name__, levels, detail, ordered)
+
+
+def _arrow_dictionary(dtype: Any) -> str:
+    return f"{dtype.index_type} {dtype.value_type}"
 
 
 def _plain(value: Any) -> Any:

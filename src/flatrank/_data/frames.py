@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import Floats, Name
+from .._core import Floats
 from .column_types import PANDAS, ColumnType
 
 LIBRARIES = (PANDAS, "polars", "pyarrow")
@@ -17,12 +18,12 @@ YEARS = -6.21e16, 2.534e17  # the microseconds of the years 3 to 9999, which Pyt
 LONGEST = 9.2e15  # microseconds, which still fit in an int64 of nanoseconds
 
 
-def build_frame(library: str, names: Sequence[Name], forms: Sequence[ColumnType], y: Floats) -> Any:
+def build_frame(library: str, names: Sequence[Any], forms: Sequence[ColumnType], y: Floats) -> Any:
     """y is (d, n), as `ColumnType.read` gives it."""
     module, pairs = import_module(library), zip(forms, y, strict=True)
     if library == PANDAS:
         frame = module.concat([_pandas_column(module, *pair) for pair in pairs], axis=1)
-        return frame.set_axis(list(names), axis=1)
+        return frame.set_axis(module.Index(list(names)), axis=1)
     columns = dict(zip(names, (_column(module, *pair) for pair in pairs), strict=True))
     return module.DataFrame(columns) if library == "polars" else module.table(columns)
 
@@ -67,6 +68,10 @@ def from_pandas(table: Any, like: Any) -> Any:
 def _values(form: ColumnType, y: Floats) -> NDArray[Any]:
     """Anything at all where they are missing."""
     y, dtype = np.nan_to_num(y), form.dtype.lower().partition("[")[0]
+    if form.kind == "identifier":  # real ids are seldom negative
+        serials = y.astype(np.int64)
+        is_number = dtype.startswith(("int", "float"))
+        return -serials if is_number else np.array([f"synthetic-{k}" for k in serials], object)
     if form.kind in ("time", "duration"):
         micro = (y.clip(-1e19, 1e19) * round(1e6 * form.tick)).round().clip(*YEARS)
         micro = micro.clip(-LONGEST, LONGEST) if "ns" in form.dtype + form.detail else micro
@@ -103,8 +108,25 @@ def _pandas_column(pd: Any, form: ColumnType, y: Floats) -> Any:
         column = column.dt.tz_localize(form.zone, np.ones(len(y), bool), "shift_forward")
     if form.detail == "date" or form.dtype.startswith("date32"):
         column = column.dt.date
-    column = column.astype(form.dtype or column.dtype)
+    if form.dtype.startswith(("decimal", "dictionary")):
+        return pd.Series(pd.arrays.ArrowExtensionArray(_arrow_array(form, column, missing)))
+    if not form.zone or form.dtype.endswith("[pyarrow]"):
+        column = column.astype(form.dtype or column.dtype)
+    else:  # not every zone's name can be read back from a dtype's
+        column = column.dt.as_unit(form.dtype.partition("[")[2].partition(",")[0])
     return column.mask(missing) if missing.any() else column
+
+
+def _arrow_array(form: ColumnType, values: Any, missing: NDArray[np.bool_]) -> Any:
+    pa = import_module("pyarrow")
+    array = pa.array(np.asarray(values), mask=missing)
+    if form.dtype.startswith("decimal"):
+        kind, digits, decimals = re.findall(r"\w+", form.dtype)[:3]
+        most = 10.0 ** (int(digits) - int(decimals)) * (1 - 1e-15) - 10.0 ** -int(decimals)
+        array = pa.array(np.asarray(values, float).clip(-most, most), mask=missing)
+        return array.cast(getattr(pa, kind)(int(digits), int(decimals)))
+    index, text = map(pa.type_for_alias, form.detail.split())
+    return array.cast(text).dictionary_encode().cast(pa.dictionary(index, text, form.ordered))
 
 
 def _column(module: Any, form: ColumnType, y: Floats) -> Any:
@@ -112,7 +134,12 @@ def _column(module: Any, form: ColumnType, y: Floats) -> Any:
 
     values, missing = _values(form, y), np.isnan(y)
     given = values.tolist() if values.dtype == object else values
-    series = nw.new_series("y", given, nw.String if form.kind == "label" else None, backend=module)
+    series = nw.new_series(
+        "y",
+        given,
+        nw.String if values.dtype == object and form.kind != "number" else None,
+        backend=module,
+    )
     if form.zone:
         series = _in_zone(series, form.zone)
     if missing.any():

@@ -11,6 +11,7 @@ from .._core import (
     LARGEST,
     MAX_WIDTH,
     Floats,
+    Indices,
     Name,
     column_array,
     column_names,
@@ -20,9 +21,18 @@ from .._core import (
     stored,
     to_numpy,
 )
-from .column_types import PANDAS, ColumnType, describe_column, library_of
+from .column_types import (
+    PANDAS,
+    ColumnType,
+    describe_column,
+    describe_identifier,
+    library_of,
+    refuse_collapse,
+)
 from .frames import LIBRARIES, build_frame
+from .identifiers import find_identifiers
 from .reader import Table, check_columns, match_names
+from .rows import read_groups
 
 
 def host_columns(name: str, value: object) -> Floats:
@@ -31,7 +41,7 @@ def host_columns(name: str, value: object) -> Floats:
     return np.asarray(to_numpy(columns), np.float64)
 
 
-@stored("layout", "dimensions flat names library forms mixed")
+@stored("layout", "dimensions flat names library forms mixed given_names")
 @dataclass(frozen=True)
 class Layout:
     """The form in which the observations were given."""
@@ -42,12 +52,21 @@ class Layout:
     library: str = PANDAS
     forms: tuple[ColumnType, ...] = ()  # none for an array of numbers
     mixed: bool = False  # whether it held more than numbers: labels, times or NaN
+    given_names: tuple[Any, ...] = ()  # if some were floats or tuples, which `names` has as text
 
     def form(self, index: int) -> ColumnType:
         return self.forms[index] if self.forms else ColumnType()
 
-    def frame(self, columns: Floats) -> Any:
-        names = self.names or (("y",) if self.library != PANDAS else range(self.dimensions))
+    def frame(self, columns: Floats, rng: np.random.Generator) -> Any:
+        """It gives the identifiers in `columns` their serial numbers."""
+        names = (
+            self.given_names
+            or self.names
+            or (("y",) if self.library != PANDAS else range(self.dimensions))
+        )
+        for column, form in zip(columns, self.forms, strict=False):
+            if form.kind == "identifier":
+                column += rng.integers(10**8, 10**9) + np.arange(len(column))
         return build_frame(self.library, names, [*map(self.form, range(len(columns)))], columns)
 
     def read(self, argument: str, table: object) -> Floats:
@@ -107,6 +126,7 @@ class Layout:
         d = self.dimensions
         require(0 < d <= MAX_WIDTH, d == 1 or not self.flat, self.library in LIBRARIES)
         require(self.names is None or len(self.names) == d, len(self.forms) in (0, d))
+        require(len(self.given_names) in (0, d))
 
 
 def _read_numbers(argument: str, table: Any, most: int) -> tuple[Floats, Layout]:
@@ -116,26 +136,73 @@ def _read_numbers(argument: str, table: Any, most: int) -> tuple[Floats, Layout]
     return columns, Layout(len(columns), np.ndim(table) == 1, column_names(table))
 
 
-def read_y(y: Any, most: int, *, given_x: bool) -> tuple[Floats, Layout]:
-    """A data frame may hold anything, and with x so may one column. Other arrays hold numbers.
+def read_y(
+    y: Any, most: int, *, given_x: bool, identifiers: Any, groups: Any, is_tally: bool
+) -> tuple[Floats, Layout, list[Indices]]:
+    """y, its layout, and the rows' groups: by `groups`, and by each identifier that repeats.
 
+    A data frame may hold anything, and with x so may one column. Other arrays hold numbers.
     NaN in a lone column of numbers is refused, since it is more likely a mistake than a value.
+    `is_tally` says that the rows are counted by weights, so that a lone column's labels repeat.
     """
     is_frame = hasattr(y, "columns") or hasattr(y, "to_frame") or hasattr(y, "chunks")
     kind = getattr(getattr(y, "dtype", None), "kind", "O")
     if not is_frame and not (given_x and kind in "OUTM" and np.ndim(np.asarray(y, object)) == 1):
-        return _read_numbers("y", y, most)
+        if identifiers is not None:
+            raise TypeError("identifiers needs y to be a data frame")
+        columns, layout = _read_numbers("y", y, most)
+        return columns, layout, [] if groups is None else [read_groups(groups, y, columns.shape[1])]
     table = Table("y", y)
     check_columns("y", table.width, most)
-    forms = tuple(describe_column(table, index) for index in range(table.width))
+    owners = None if groups is None else read_groups(groups, y, table.rows)
+    by_default = not given_x and not (is_tally and table.width == 1)
+    hidden, groupings = find_identifiers(table, identifiers, owners, by_default=by_default)
+    forms = tuple(
+        (describe_identifier if j in hidden else describe_column)(table, j)
+        for j in range(table.width)
+    )
     numeric, library = all(form.kind == "number" for form in forms), library_of(table)
     library = library if library in LIBRARIES else PANDAS
-    layout = Layout(table.width, not table.by_name, table.names, library, forms, True)
-    columns = layout.read("y", y)
+    layout = Layout(
+        table.width, not table.by_name, table.names, library, forms, True, _given_names(y)
+    )
+    columns = layout.read_table(table)
     if numeric and table.width == 1:
         finite_array("y", columns[0])
     check_range("y", columns)
-    return columns, replace(layout, mixed=not numeric or bool(np.isnan(columns).any()))
+    for index, form in enumerate(forms):
+        refuse_collapse(table, index, form, columns[index])
+        _refuse_unwritable(table.label(index), library, form, columns[index])
+    groupings = sorted(groupings, key=lambda each: -each.max())
+    layout = replace(layout, mixed=not numeric or bool(np.isnan(columns).any()))
+    return columns, layout, groupings if owners is None else [owners, *groupings]
+
+
+def _given_names(y: Any) -> tuple[Any, ...]:
+    names = (
+        (y.columns.tolist() if hasattr(y, "columns") else [y.name]) if hasattr(y, "iloc") else []
+    )
+    if not any(isinstance(name, float | tuple) for name in names):
+        return ()
+
+    def plain(part: Any) -> Any:
+        return part if isinstance(part, float) else plain_name(part)
+
+    return tuple(
+        tuple(map(plain, name)) if isinstance(name, tuple) else plain(name) for name in names
+    )
+
+
+def _refuse_unwritable(label: str, library: str, form: ColumnType, values: Floats) -> None:
+    """So that whatever fits can be drawn from."""
+    if form.dtype.lower() not in ("", "float64", "float32", "int64", "object", "str"):
+        try:
+            build_frame(library, ["y"], [form], values[None, :20])
+        except Exception as error:
+            raise TypeError(
+                f"{label} has the dtype {form.dtype}, which cannot be drawn; convert it to plain "
+                "numbers, times, text or a category"
+            ) from error
 
 
 def check_range(argument: str, columns: Floats) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import numbers
+import re
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeAlias
@@ -119,16 +120,24 @@ def _as_array(argument: str, table: Any) -> NDArray[Any]:
 
 def _read_array(label: str, column: NDArray[Any]) -> Field:
     if column.dtype.kind == "M":
-        return Times((column - np.datetime64("1970-01-01")) / np.timedelta64(1, "D"), "")
+        return Times(_days(column), "")
     if column.dtype.kind == "m":
         return column / np.timedelta64(1, "s")
     return column if column.dtype.kind == "f" else _read_values(label, column.tolist())
 
 
+def _days(times: NDArray[Any]) -> Floats:
+    return np.asarray((times - np.datetime64("1970-01-01")) / np.timedelta64(1, "D"))
+
+
 def _read_series(label: str, series: Any, zone: str) -> Field:
     import narwhals as nw
 
-    dtype = series.dtype
+    dtype, native = series.dtype, series.to_native()
+    if "tzfile" in str(getattr(native, "dtype", "")):  # a zone of dateutil's, which narwhals lacks
+        stated = re.sub(r"tzfile\('(.*zoneinfo/)?(.*)'\)", r"dateutil/\2", str(native.dtype.tz))
+        wall = native.dt.tz_convert(zone or stated).dt.tz_localize(None).to_numpy()
+        return Times(_days(wall), stated)
     if dtype.is_numeric() or dtype == nw.Boolean:
         values = series.to_numpy()
         if values.dtype.kind in "biuf":

@@ -20,10 +20,16 @@ def read_groups(groups: Any, y: Any, n: int) -> NDArray[np.intp]:
     ids = np.asarray(to_numpy(groups))
     if ids.dtype.kind in "iu":  # which float64 may not tell apart
         return np.unique(ids.ravel(), return_inverse=True)[1]
-    field = table.field(0)
+    return group_numbers(table, 0)
+
+
+def group_numbers(table: Table, index: int) -> NDArray[np.intp]:
+    field, series = table.field(index), table.series(index)
     if isinstance(field, Labels):
         field = np.where(field.codes < 0, np.nan, field.codes)
     values = field.days if isinstance(field, Times) else field
+    if series is not None and series.dtype.is_integer() and not np.isnan(values).any():
+        values = series.to_numpy()
     return np.unique(values, return_inverse=True, equal_nan=False)[1]
 
 

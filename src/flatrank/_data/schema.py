@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from .._core import MAX_INPUTS, Floats, Name, refuse_entries, require, stored
+from .._core import MAX_INPUTS, Floats, Indices, Name, refuse_entries, require, stored
 from .reader import Field, Labels, Table, Times, as_labels, check_columns, match_names
 from .text import WHOLE_NUMBER, are_whole_numbers, refuse_unconverted
 
 FEW_LEVELS = 100  # with more, a new level is to be expected
+FEW_GROUPS = 20  # fewer are sites or batches, and no people
 CALENDAR = (0, 7, 0, 0)  # the levels of what a time gives: itself, weekday, day of the year, hour
 DAY_OF_YEAR = 2  # its place among those
 
@@ -96,7 +97,8 @@ class Schema:
         require(all(self.levels[j] for j in self.numbered))
 
 
-def describe_x(x: Any) -> Schema:
+def describe_x(x: Any, groups: Indices | None = None) -> Schema:
+    """A level that only one row has, or one group, is not kept."""
     table = Table("x", x)
     check_columns("x", table.width, MAX_INPUTS)
     levels: list[tuple[str, ...] | None] = [None] * table.width
@@ -109,11 +111,20 @@ def describe_x(x: Any) -> Schema:
         elif isinstance(field, Labels) and field.names:
             refuse_unconverted(table.label(index), field)
             counts = np.bincount(field.codes[field.codes >= 0])
-            order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts > 1)]
+            seen = counts
+            if groups is not None and len(groups) == table.rows and groups.max() >= FEW_GROUPS:
+                seen = groups_by_value(field.codes[field.codes >= 0], groups[field.codes >= 0])
+            order = np.argsort(-counts * (seen > 1), kind="stable")[: np.count_nonzero(seen > 1)]
             levels[index] = tuple(dict.fromkeys(field.names[code] for code in order)) or ("",)
             numbered += [index] * are_whole_numbers(field)
             partial += [index] * (len(order) < len(counts))
     return Schema(table.names, tuple(levels), tuple(zones), tuple(numbered), tuple(partial))
+
+
+def groups_by_value(codes: Indices, groups: Indices) -> Indices:
+    """In how many groups each code occurs."""
+    count = int(groups.max()) + 1
+    return np.bincount(np.unique(codes * count + groups) // count)
 
 
 def _numbers(label: str, field: Field) -> Floats:

@@ -33,6 +33,7 @@ from .._storage import pickled_part, save_part
 from .arguments import read_levels, read_values
 from .base import CHUNK_VALUES, DAMAGED, Distribution, Univariate, crps_of, deviation_of
 from .generator import Generator
+from .grid import Grid, Snapped
 from .one_column import OneColumn
 from .summary import model_repr, model_summary
 from .table.chain import Chain
@@ -43,7 +44,7 @@ if TYPE_CHECKING:
 PLOTTED_DRAWS = 100_000
 
 
-@stored("model", "layout inputs distribution history reason")
+@stored("model", "layout inputs distribution history reason grid")
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """A learned distribution. It is immutable, and threads may share it.
@@ -65,6 +66,7 @@ class Model:
     _distribution: Distribution
     _history: Floats
     _reason: str  # why it is of its kind
+    _grid: Grid | None = None  # of a lone column; a table's columns have their own
 
     @property
     def kind(self) -> str:
@@ -93,7 +95,13 @@ class Model:
 
     def summary(self) -> str:
         """Its kind and the reason for that, what was found in the data, and which inputs matter."""
-        return model_summary(self._layout, self._inputs, self._distribution, self._reason)
+        return model_summary(
+            self._layout,
+            self._inputs,
+            self._distribution,
+            self._reason,
+            self._grid.phrases() if self._grid else [],
+        )
 
     def __repr__(self) -> str:
         return model_repr(self._layout, self._inputs, self._distribution)
@@ -127,8 +135,8 @@ class Model:
         It has `size` rows, or that many for each row of x in turn.
         """
         size, kernels = whole_number("size", size, 0, MAX_SIZE), select_backend(backend, threads, x)
-        draws = self._draw(kernels, self._read_x(x), size, random_generator(rng))
-        return self._layout.frame(draws.reshape(len(draws), -1))
+        draws = self._draw(kernels, self._read_x(x), size, generator := random_generator(rng))
+        return self._layout.frame(draws.reshape(len(draws), -1), generator)
 
     def rvs(
         self, size: int | tuple[int, ...] | None = None, random_state: Any = None, x: Any = None
@@ -328,7 +336,8 @@ class Model:
         for rows in self._chunks(x, size):
             for start in range(0, size, step):
                 chunk = draws[:, rows, start : start + step]
-                chunk[:] = self._distribution.draw(backend, x[:, rows], chunk.shape[2], rng)
+                some = self._distribution.draw(backend, x[:, rows], chunk.shape[2], rng)
+                chunk[:] = self._grid.snap(some) if self._grid else some
         return draws
 
     def _at_values(
@@ -367,7 +376,7 @@ class Model:
         for rows in self._chunks(x, size):
             marginals = self._distribution.marginals(x[:, rows], for_mean=for_mean)
             for index, column in enumerate(marginals):
-                values = summary(column, index, rows)
+                values = summary(Snapped(column, self._grid) if self._grid else column, index, rows)
                 out[index, rows] = values.reshape(len(values), *shape)
         if np.isnan(out).any():
             raise ValueError(DAMAGED)

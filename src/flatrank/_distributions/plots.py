@@ -31,7 +31,7 @@ def plot_model(
     conditional: bool,
     means: Floats | None,
 ) -> Figure:
-    """observed is (d, n), and by_row (d, n, draws). `means` are rows' expected and actual values."""
+    """observed is (d, n), and by_row (d, n, draws). `means` are expected and actual values."""
     in_pairs = layout.dimensions > 2 or (layout.mixed and layout.dimensions == 2)
     figure = new_figure(17, 8.5) if in_pairs else new_figure(9, 6)
     summary: Any = figure

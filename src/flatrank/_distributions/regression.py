@@ -45,13 +45,13 @@ class LinearModel:
 
 @stored(
     "quantile_regression",
-    "transform encoding linear centre spread shape thetas recalibration correction unseen",
+    "transform encoding linear centre spread shape thetas recalibration correction unseen scaling",
 )
 @dataclass(frozen=True, eq=False)
 class QuantileRegression(Distribution):
     """A row's quantiles of t are linear(x) + centre + spread * the networks' mean quantiles.
 
-    With no networks, `shape` stands for those. The last two parts are `QuantileSplines`'s.
+    With no networks, `shape` stands for those. `QuantileSplines` describes the next two parts.
     """
 
     kind: ClassVar[str] = "conditional"
@@ -65,6 +65,7 @@ class QuantileRegression(Distribution):
     recalibration: Curve
     correction: Curve
     unseen: Unseen | None
+    scaling: Curve | None  # from the first input to a factor on all but the linear model
 
     def given(self, backend: Backend, x: Floats) -> QuantileSplines:
         knots_of = partial(self.knots, backend)
@@ -79,7 +80,8 @@ class QuantileRegression(Distribution):
         if len(self.thetas):
             knots = _ensemble_mean(backend, QRNN(self.encoding.tables), self.thetas, encoded)
         line = 0 if self.linear is None else self.linear(self.encoding, scaled, encoded)
-        return self.spread * knots + (line + self.centre)
+        factors = 1 if self.scaling is None else self.scaling.at(x[0])
+        return factors * self.spread * knots + (line + factors * self.centre)
 
     @refuse_overflow
     def draw(self, backend: Backend, x: Floats, size: int, rng: np.random.Generator) -> Floats:

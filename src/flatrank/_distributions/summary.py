@@ -62,10 +62,14 @@ def model_repr(layout: Layout, inputs: Schema | Inputs | None, distribution: Dis
 
 
 def model_summary(
-    layout: Layout, inputs: Schema | Inputs | None, distribution: Distribution, reason: str
+    layout: Layout,
+    inputs: Schema | Inputs | None,
+    distribution: Distribution,
+    reason: str,
+    more: list[str],
 ) -> Text:
     lines = [f"A {distribution.kind} model, since {reason}.", ""]
-    lines += phrase_table(layout.labels, distribution.findings(layout))
+    lines += phrase_table(layout.labels, [each + more for each in distribution.findings(layout)])
     if inputs is not None and (ranked := importances(inputs, distribution)):
         used = [pair for pair in ranked if pair[1] > NEGLIGIBLE]
         lines += ["", "Importance of the inputs, from 0 (ignored) to 1 (decides a draw alone):"]

@@ -75,7 +75,8 @@ class Unseen:
 
     def quantiles(self, knots_of: Predict, x: Floats) -> Floats:
         """(len(LOGITS), rows)"""
-        x, shift, spread = self._folded(x)
+        x, (shift, drift, variance) = self._folded(x)
+        spread = np.sqrt(variance + (self.drift_error * drift) ** 2)
         knots, (rows, completions) = knots_of(x), self._imputed(x)
         if len(rows):
             each = np.array([knots_of(completed) for completed in completions])
@@ -88,14 +89,16 @@ class Unseen:
         if (rows := np.flatnonzero(spread)).size:  # as if a logistic error were added
             median, error = knots[len(LOGITS) // 2, rows], np.outer(LOGITS / 1.7, spread[rows])
             knots[:, rows] = median + np.sign(error) * np.hypot(knots[:, rows] - median, error)
-        return knots + shift
+        return np.asarray(knots + shift + drift)
 
     def chances(self, chances_of: Predict, x: Floats) -> Floats:
-        x = self._folded(x)[0]
+        """A trend's levels are the first class's log-odds, which follow no drift."""
+        x, (shift, _, _) = self._folded(x)
         chances, (rows, completions) = chances_of(x), self._imputed(x)
         if len(rows):
             chances[:, rows] = sum(map(chances_of, completions)) / self.missing_as.shape[1]
-        return chances
+        chances[0] *= np.exp(shift.clip(-30, 30))
+        return np.asarray(chances / chances.sum(axis=0))
 
     def example_x(self, rows: int, rng: np.random.Generator) -> Floats:
         places = np.tile(np.arange(rows) * self.examples.shape[1] // rows, (len(self.sizes), 1))
@@ -108,14 +111,11 @@ class Unseen:
     def _ranges(self) -> Floats:
         return np.reshape([trend.points[[0, -1]] for trend in self.trends], (-1, 2)).T[..., None]
 
-    def _folded(self, x: Floats) -> tuple[Floats, Floats, Floats]:
+    def _folded(self, x: Floats) -> tuple[Floats, Floats]:
         values, (least, most) = x[[trend.column for trend in self.trends]], self._ranges
         outside = np.flatnonzero(((values < least) | (values > most)).any(axis=1))
         x = x.copy() if len(outside) else x
-        moves, drift, variance = sum(
-            (self.trends[k].fold(x) for k in outside), np.zeros((3, x.shape[1]))
-        )
-        return x, moves + drift, np.sqrt(variance + (self.drift_error * drift) ** 2)
+        return x, sum((self.trends[k].fold(x) for k in outside), np.zeros((3, x.shape[1])))
 
     def _is_new(self, x: Floats) -> NDArray[np.bool_]:
         sizes = np.array(self.sizes)[:, None]

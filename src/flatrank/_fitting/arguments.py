@@ -38,7 +38,7 @@ class FitArguments:
     layout: Layout
     inputs: Schema | Inputs | None
     weights: Floats | None
-    groups: Indices | None
+    groupings: Indices  # (count, n): the rows' groups, by `groups` and by repeated identifiers
     bounds: list[tuple[float, float]]
     rounded: list[bool | None]
     warm_start: Distribution | None

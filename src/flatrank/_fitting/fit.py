@@ -33,7 +33,6 @@ from .._data import (
     describe_x,
     match_names,
     read_bounds,
-    read_groups,
     read_whole_numbers,
     read_y,
 )
@@ -51,6 +50,7 @@ from .one_column import fit_one_column
 from .regression.conditional import fit_conditional
 from .robust import mid_levels
 from .table.chain import fit_table
+from .transforms.grid import find_grid
 
 FITS: dict[str, Callable[[FitArguments], tuple[Distribution, Result]]] = {
     "column": fit_one_column,
@@ -67,6 +67,7 @@ def fit(
     *,
     weights: ArrayLike | None = None,
     groups: Any = None,
+    identifiers: Any = None,
     bounds: Any = None,
     whole_numbers: Any = None,
     net: MLP | None = None,
@@ -94,13 +95,17 @@ def fit(
     weights : array (n,), optional
         A weight of 3 counts as the row three times, and 0 leaves it out.
     groups : array (n,), optional
-        Labels, such as a patient's id. With `x`, the rows of one group are held out together, so
-        that the intervals hold for new groups.
+        Labels, such as a patient's id. The rows of one group are held out together, so that the
+        intervals hold for new groups, and a value that only one group has is no point mass.
+    identifiers : name or list of names, optional
+        Columns of `y` that are never stored, and are drawn as placeholders. Without `x`, so is any
+        column of text with over 100 values, or most of them seen once.
     bounds : (lower, upper), a list with one for each column, or a dict by column, optional
         What draws must stay within; None is no bound. By default a column without negative
         values stays so, which `(None, None)` turns off.
     whole_numbers : bool, a list or a dict, optional
-        Whether draws are whole numbers. By default, if the observations are.
+        Whether draws are whole numbers. By default, if the observations are. False also
+        turns off any other step, such as cents.
     net : MLP, optional
         The generator, with an output for each column. It works on standardised data, and
         its input is `[x, noise]`. With `x` or several columns, any of `net`, `loss`, `noise`,
@@ -111,7 +116,7 @@ def fit(
     noise : scipy.stats distribution, optional
         The network's input. Given with `net`, the tails are that pair's own, not fitted ones.
     draws : int, optional
-        With `x`, the draws for each observation. Without it the pool's size, by default 128 or more.
+        With `x`, the draws for each observation. Without it, the pool's size: 128 or more.
     grow_k : bool
         Start with K = 2, and double it whenever the ranks pass a chi-square test.
     steps : int, optional
@@ -141,7 +146,14 @@ def fit(
     ((7,), (5, 7))
     """
     kernels, has_x = select_backend(backend, threads, y, x), x is not None
-    columns, layout = read_y(y, MAX_TARGETS if has_x else MAX_COLUMNS, given_x=has_x)
+    columns, layout, groupings = read_y(
+        y,
+        MAX_TARGETS if has_x else MAX_COLUMNS,
+        given_x=has_x,
+        identifiers=identifiers,
+        groups=groups,
+        is_tally=weights is not None,
+    )
     check_aligned("y", y, x)
     check_reporting(callback, progress)
     distribution, earlier, inputs = _read_generator(net, noise, len(columns)), None, None
@@ -160,7 +172,7 @@ def fit(
         layout, has_x, [k for k, v in asked.items() if v is not None], earlier
     )
     if has_x and inputs is None:
-        inputs = describe_inputs(x) if kind == "generator" else describe_x(x)
+        inputs = describe_inputs(x) if kind == "generator" else describe_x(x, *groupings[:1])
     n = columns.shape[1]
     counts = None if weights is None else _read_counts(weights, y, n)
     counted = columns if counts is None or counts.all() else columns[:, counts > 0]
@@ -170,7 +182,7 @@ def fit(
         layout=layout,
         inputs=inputs,
         weights=counts,
-        groups=None if groups is None else read_groups(groups, y, n),
+        groupings=np.array(groupings, np.intp).reshape(-1, n),
         bounds=read_bounds(bounds, counted, layout),
         rounded=read_whole_numbers(whole_numbers, counted, layout),
         warm_start=earlier,
@@ -194,7 +206,9 @@ def fit(
         fitted, result = FITS[kind](arguments)
     if result.status in (Status.INTERRUPTED, Status.NOT_FINITE) or "warning" in result:
         warnings.warn(result.get("warning", result.message), TrainingWarning, stacklevel=2)
-    return Model(layout, inputs, fitted, np.asarray(result.history, np.float64), reason)
+    is_lone = kind in ("column", "conditional")
+    grid = find_grid(counted[0], arguments.bounds[0], arguments.rounded[0]) if is_lone else None
+    return Model(layout, inputs, fitted, np.asarray(result.history, np.float64), reason, grid)
 
 
 def choose_kind(

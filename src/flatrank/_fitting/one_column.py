@@ -34,10 +34,10 @@ OUTER_LOGITS = np.append(np.arange(3.0, 12, 0.5), np.arange(12, 40, 2))
 
 
 def fit_one_column(arguments: FitArguments) -> tuple[OneColumn, Result]:
-    y, weights = arguments.y[0], arguments.weights
+    y, weights, groupings = arguments.y[0], arguments.weights, arguments.groupings
     if weights is not None:
-        y, weights = y[weights > 0], weights[weights > 0]
-    tally = tally_values(y, weights, arguments.rounded[0])
+        y, weights, groupings = y[weights > 0], weights[weights > 0], groupings[:, weights > 0]
+    tally = tally_values(y, weights, groupings, arguments.rounded[0])
     masses = np.append(tally.weights[tally.is_atom], tally.weights[~tally.is_atom].sum())
     if tally.is_atom.all():  # the generator has no share, but `net` and `steps` keep their meaning
         column = ColumnTransform(Warp(), -math.inf, math.inf, tally.whole, tally.rounded)

@@ -42,3 +42,8 @@ def weighted_quantiles(values: Floats, weights: Floats, levels: Floats) -> Float
 def mid_levels(count: int) -> Floats:
     """The middles of so many equal cells of (0, 1)."""
     return (np.arange(count) + 0.5) / count
+
+
+def middle_of(values: Floats) -> float:
+    """Near the median, which is one person's own value and so is not to be stored."""
+    return float(np.sum(np.quantile(values, [0.45, 0.5, 0.55]) / 3))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,20 +31,6 @@ class TrainingRows:
     given: int = 0  # the leading columns of x that are the user's
     dates: tuple[int, ...] = ()  # as `Schema` has them
 
-    @classmethod
-    def of(
-        cls, arguments: FitArguments, x: Floats, y: Floats, weights: Floats, groups: Indices
-    ) -> Self:
-        return cls(
-            x=x,
-            sizes=arguments.sizes,
-            y=y,
-            weights=weights / weights.mean(),
-            folds=assign_folds(groups, arguments.options.rng),
-            given=len(x),
-            dates=arguments.inputs.dates if isinstance(arguments.inputs, Schema) else (),
-        )
-
     def take(self, chosen: Mask) -> Self:
         weights = self.weights[chosen] / self.weights[chosen].mean()
         x, y = self.x[:, chosen], self.y[..., chosen]
@@ -58,9 +44,19 @@ class TrainingRows:
         return bool(gains.sum() > 2 * error)
 
 
-def rows_that_count(arguments: FitArguments) -> tuple[Floats, Floats, Floats, Indices]:
-    """x, y, the weights and the groups, numbered from 0, of the rows that have weight."""
-    x, y, groups = arguments.x, arguments.y, arguments.groups
+class Repeats(NamedTuple):
+    """What says how often a value has really been seen."""
+
+    counts: Floats  # the weights as they were given
+    groupings: Indices  # as `FitArguments` has them
+
+    def take(self, chosen: Mask) -> Repeats:
+        return Repeats(self.counts[chosen], self.groupings[:, chosen])
+
+
+def rows_that_count(arguments: FitArguments) -> tuple[TrainingRows, Repeats, Indices]:
+    """The rows that have weight, and the groups, numbered from 0, that are held out together."""
+    x, y, groupings = arguments.x, arguments.y, arguments.groupings
     weights = np.ones(y.shape[1]) if arguments.weights is None else arguments.weights
     rows: Any = slice(None) if weights.all() else np.flatnonzero(weights)
     # A small table is written out and sorted, so that neither the rows' order nor their being
@@ -69,14 +65,23 @@ def rows_that_count(arguments: FitArguments) -> tuple[Floats, Floats, Floats, In
         rows = np.lexsort([*x[::-1], *y[::-1]])
         rows, weights = rows.repeat(weights[rows].astype(int)), np.ones(len(weights))
     x, y, weights = x[:, rows], y[:, rows], weights[rows]
-    if groups is None:
+    if not len(groupings):
         finest = y[[np.argmax([len(np.unique(row[:2000])) for row in y])]]  # stands in for no x
         groups = group_copies(x if len(x) else finest, y)
     else:
-        groups = np.unique(groups[rows], return_inverse=True)[1]
+        groups = np.unique(groupings[0, rows], return_inverse=True)[1]
     if len(x):
-        _check_groups(int(groups.max()) + 1, are_given=arguments.groups is not None)
-    return x, y, weights, groups
+        _check_groups(int(groups.max()) + 1, are_given=bool(len(groupings)))
+    training = TrainingRows(
+        x=x,
+        sizes=arguments.sizes,
+        y=y,
+        weights=weights / weights.mean(),
+        folds=assign_folds(groups, arguments.options.rng),
+        given=len(x),
+        dates=arguments.inputs.dates if isinstance(arguments.inputs, Schema) else (),
+    )
+    return training, Repeats(weights, groupings[:, rows]), groups
 
 
 def _check_groups(count: int, *, are_given: bool) -> None:

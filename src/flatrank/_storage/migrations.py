@@ -37,14 +37,15 @@ RENAMED = {
 }
 # What a part gains, by a key (as renamed) that only such a part has.
 ADDED: dict[str, Record] = {
-    "dimensions": {"library": "pandas", "forms": (), "mixed": False},
+    "dimensions": {"library": "pandas", "forms": (), "mixed": False, "given_names": ()},
     "warp": {"part": "column"},
     "curve": {"part": "normal_scores"},
     "target_encodings": {"reach": 40.0, "saturation": 3.0},
-    "recalibration": {"unseen": None},
+    "recalibration": {"unseen": None, "scaling": None},
     "zones": {"numbered": (), "partial": ()},
+    "lookup": {"part": "chain_step"},
     "ramps": {"reach": 40.0},
-    "numeric": {"farthest_score": 6.0},
+    "numeric": {"farthest_score": 6.0, "grid": None},
     "sizes": {"most_levels": 32, "reach": 10.0},
     "mixture": {"spread_reach": 5.0, "least_chance": 1e-4},
     "is_panel": {
@@ -82,6 +83,7 @@ def migrate(old: Record) -> Record:
         "part": "model",
         "inputs": inputs and {"part": "schema" if "zones" in inputs else "one_hot", **inputs},
         "distribution": _distribution(record, old["noise"]),
+        "grid": None,
         "reason": "it was stored by an earlier release",
     }
 
@@ -91,7 +93,7 @@ def _rewritten(value: Any) -> Any:
         return tuple(map(_rewritten, value))
     if not isinstance(value, dict):
         return value
-    record: Record = {RENAMED.get(key, key): _rewritten(entry) for key, entry in value.items()}
+    record: Record = {str(RENAMED.get(key, key)): _rewritten(entry) for key, entry in value.items()}
     for key in ADDED.keys() & record.keys():
         record = ADDED[key] | record
     return _classifier(record) if {"thetas", "factors"} <= record.keys() else record
@@ -123,7 +125,8 @@ def _distribution(record: Record, noise: Any) -> Record:
         schema = record["schema"]
         width = sum(1 if zone is None else 4 for zone in schema["zones"]) if schema else 0
         sizes = {"dimensions": record["layout"]["dimensions"], "x_width": width}
-        return {**record, "part": "table", **sizes}
+        relations = record["relations"] | {"exceptions": 0 * record["relations"]["floors"]}
+        return {**record, "part": "table", "relations": relations, **sizes}
     generator = _generator(record, noise)
     if kind == "column":
         blend = {"blend": 0.5, "slope_ratios": np.array([[0.25, 4.0]] * 2)}

@@ -94,7 +94,8 @@ def test_the_likelihood_given_x_is_near_the_truths():
 
 @pytest.mark.parametrize("x", [None, X], ids=["alone", "given x"])
 def test_rounded_measurements_and_copied_rows_are_no_point_masses(x):
-    for y, rows in (((X + NORMAL).round(2), np.arange(N)), (NORMAL, np.arange(N) % 1000)):
+    in_feet = (X + NORMAL).round(2) / 0.3048  # which hides their step
+    for y, rows in ((in_feet, np.arange(N)), (NORMAL, np.arange(N) % 1000)):
         model = fr.fit(y[rows], None if x is None else x[rows], rng=0, steps=20)
         assert np.isin(model.sample(5000, None if x is None else [0], rng=0), y).mean() < 0.02
 

@@ -41,6 +41,10 @@ def test_the_chance_of_a_point_mass_follows_x(atom):
 NOISE, COIN = R(1).normal(size=3000), R(2).random(3000)
 BRANCHES = {  # y, and whether a draw is between its branches
     "level": (10 * (COIN < 0.2 + 0.6 * X) + NOISE / 2, lambda d, x: abs(d - 5) < 3),
+    "nearly decided": (
+        20 * (1 / (1 + np.exp(12 - 24 * X)) > COIN) + 3 * X + NOISE / 3,
+        lambda d, x: abs(d - 11.5) < 6,
+    ),
     "rare": (100 * (COIN < 0.05) + NOISE, lambda d, x: abs(d - 50) < 44),
     "parallel": (30 * X + 8 * (COIN < 0.4) + NOISE / 2, lambda d, x: abs(d - 30 * x - 4) < 2),
     "three": (10 * np.floor(3 * COIN) + NOISE / 2, lambda d, x: abs(d % 10 - 5) < 3),

@@ -31,7 +31,10 @@ def test_a_missing_value(seen, targets):
     x = R(0).normal(size=(2300, 2))
     y = (x @ [3, 1])[:, None] + R(1).normal(0, 0.5, (2300, targets))
     x[2000 - seen :, 0] = np.nan
-    share, _ = covered(fr.fit(y[:2000], x[:2000], rng=0), y[2000:], x[2000:])
+    draws = fr.fit(y[:2000], x[:2000], rng=0).sample(2000, x[2000:2002], rng=0)
+    truth = 3 * R(2).normal(size=4000) + R(3).normal(0, 0.5, 4000) + x[2000, 1]
+    low, high = np.quantile(draws[0], [0.05, 0.95])
+    share = np.mean((low < truth) & (truth < high))
     assert share == pytest.approx(0.9, abs=0.06)
 
 
@@ -87,3 +90,18 @@ def test_whole_numbers_as_text_keep_their_order():
     model = fr.fit(v / 10 + R(1).normal(size=3000), pd.DataFrame({"v": v.astype(str)}), rng=0)
     for new in (["100", "1501", "2900"], [100, 1501, 2900]):
         np.testing.assert_allclose(model.mean(pd.DataFrame({"v": new})), [10, 150, 290], atol=2)
+
+
+DAYS = pd.DataFrame({"day": pd.date_range("2018", periods=1500)})
+
+
+def test_the_chance_of_a_point_mass_stays_at_its_last_level():
+    y = (R(0).random(1200) > np.where(np.arange(1200) < 1100, 0.05, 0.8)) * R(1).gamma(3, size=1200)
+    assert fr.fit(y, DAYS[:1200], rng=0).pdf(0, DAYS[1200::50]).min() > 0.55
+
+
+def test_a_date_that_does_not_matter_gives_no_drift():
+    for seed in range(4):
+        y = R(seed).lognormal(0, 1.5, 100)
+        means = fr.fit(y, DAYS[:100], rng=0).mean(DAYS.iloc[[99, 200]])
+        assert means[1] == pytest.approx(means[0], rel=0.5)

@@ -93,7 +93,7 @@ def test_a_part_stays_within_its_whole(rng):
 
 def test_a_column_that_another_decides_still_follows_it(rng):
     town = rng.integers(120, size=2000)
-    table = pd.DataFrame({"land": town % 40, "town": town}).astype(str)
+    table = pd.DataFrame({"land": town % 40, "town": town}).astype("category")
     draws = fr.fit(table, rng=0).sample_frame(3000, rng=0).astype(int)
     assert (draws.land == draws.town % 40).all()
 
@@ -118,11 +118,11 @@ def test_dates_keep_to_their_calendar(rng, step):
     assert days.map(pd.tseries.frequencies.to_offset(step).is_on_offset).mean() > 0.97
 
 
-def test_large_ids_are_kept_as_a_category_or_warned_of(rng):
+def test_large_ids_are_kept_as_a_category_or_refused(rng):
     table = pd.DataFrame({"id": 2**60 + rng.integers(3, size=99), "z": rng.normal(size=99)})
     draws = fr.fit(table.astype({"id": "category"}), rng=0).sample_frame(99, rng=0)
     assert set(draws.id) == set(table.id)
-    with pytest.warns(UserWarning, match="too large for float64 to tell apart"):
+    with pytest.raises(ValueError, match="too close together for float64"):
         fr.fit(table, rng=0)
 
 

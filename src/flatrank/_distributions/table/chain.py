@@ -16,6 +16,7 @@ from ..._data import Layout
 from ..._engine import lattice_steps
 from ..base import DAMAGED, Distribution, Univariate
 from ..cubature.points import WeightedPoints
+from .formulas import DerivedStep
 from .marginal import Marginal, parent_inputs, parent_sizes
 from .relations import Relations
 from .step import ChainStep, Given
@@ -34,7 +35,7 @@ class Chain(Distribution):
 
     kind: ClassVar[str] = "table"
     relations: Relations
-    steps: tuple[ChainStep, ...]
+    steps: tuple[ChainStep | DerivedStep, ...]
     dimensions: int
     x_width: int
 
@@ -120,11 +121,11 @@ class Chain(Distribution):
                 chunk = out[:, first : first + together, start : start + self._chunk_rows]
                 draws = np.tile(start + np.arange(chunk.shape[2]), chunk.shape[1])
                 y = np.zeros((len(self.steps), len(draws)))
-                walk = self._walk(backend, x[:, first : first + together], y)
+                walk = self.walk(backend, x[:, first : first + together], y)
                 with np.errstate(all="ignore"):
                     for place, (step, given) in enumerate(walk):
                         y[step.column] = step.draw(given, levels(place, draws), rng)
-                    self.relations.complete(y)
+                    self.relations.complete(y, [self._by_column[j].grid for j in range(len(y))])
                 chunk[:] = y[: len(out)].reshape(chunk.shape)
         may_be_missing = [self._by_column[column].missing >= 0 for column in range(len(out))]
         if np.isinf(out).any() or (np.isnan(out).any(axis=(1, 2)) > may_be_missing).any():
@@ -133,7 +134,7 @@ class Chain(Distribution):
 
     def _paired_logpdf(self, x: Floats, y: Floats) -> Floats:
         def given_all(y: Floats) -> Floats | int:
-            return sum(step.logpdf(given, y[step.column]) for step, given in self._walk(CPU, x, y))
+            return sum(step.logpdf(given, y[step.column]) for step, given in self.walk(CPU, x, y))
 
         latent = self._by_column.get(len(y))
         cases = (np.vstack([y, np.full(y.shape[1], k)]) for k in latent.values) if latent else [y]
@@ -143,7 +144,9 @@ class Chain(Distribution):
                 logs[~total.holds(y)] = -np.inf
         return np.asarray(logs)
 
-    def _walk(self, backend: Backend, x: Floats, y: Floats) -> Iterator[tuple[ChainStep, Given]]:
+    def walk(
+        self, backend: Backend, x: Floats, y: Floats
+    ) -> Iterator[tuple[ChainStep | DerivedStep, Given]]:
         """Each step with what it is given. y may be filled in on the way."""
         drawn, repeats = np.zeros(len(y), bool), y.shape[1] // x.shape[1]
         features = cache(lambda column, scale: self._by_column[column].features(y[column], scale))
@@ -155,14 +158,18 @@ class Chain(Distribution):
 
             limits = self.relations.truncation(step.column, y, drawn)
             each = 1 if step.parents else repeats
-            yield step, Given(backend, inputs, features, each, y.shape[1], limits)
+            bounds, leak = (
+                np.array(self.relations.bounds[step.column])[:, None],
+                self.relations.leak(step.column, drawn),
+            )
+            yield step, Given(backend, inputs, features, each, y, bounds, limits, leak)
             drawn[step.column] = True
 
     def _check_record(self) -> None:
         count, order = len(self.steps), [step.column for step in self.steps]
         require(sorted(order) == list(range(count)), count - self.dimensions in (0, 1))
         require(len(self.relations.bounds) == count)
-        for place, step in enumerate(self.steps):
-            require(set(step.parents) <= set(order[:place]))
-            if step.lookup is not None:
-                require(step.lookup.shape == self._by_column[step.parents[0]].shares.shape != (1,))
+        earlier: dict[int, Marginal] = {}
+        for step in self.steps:
+            require(step.suits(earlier))
+            earlier[step.column] = step.marginal

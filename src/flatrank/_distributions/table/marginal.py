@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 
 from ..._core import Floats, require, stored
 from ..._data import ColumnType
+from ..grid import Grid
 from ..summary import atom_phrases, percent
 from ..transforms.column import NormalScores
 
-SCALES = ("scores", "plain", "logs")  # on which a regression may see its parents' numbers
+SCALES = ("scores", "plain", "logs", "t")  # on which a regression may see its parents' numbers
 
 
 class ColumnFeatures(NamedTuple):
@@ -29,7 +30,7 @@ class ColumnFeatures(NamedTuple):
 ParentFeatures: TypeAlias = Callable[[int, str], ColumnFeatures]  # of a column, on a scale
 
 
-@stored("marginal", "values shares missing numeric numbers farthest_score")
+@stored("marginal", "values shares missing numeric numbers farthest_score grid")
 @dataclass(frozen=True, eq=False)
 class Marginal:
     """The states, commonest first, are labels, a few numbers or point masses at the two ends, a
@@ -42,6 +43,7 @@ class Marginal:
     numeric: int  # likewise
     numbers: NormalScores | None  # their distribution; none if a sum gives them
     farthest_score: float
+    grid: Grid | None = None
 
     @cached_property
     def outcomes(self) -> Floats:
@@ -67,8 +69,9 @@ class Marginal:
         if self.numbers is None:
             return ColumnFeatures(state, None)
         column = self.numbers.column
-        if scale == "scores":
+        if scale in ("scores", "t"):
             y = self._scores(self.numbers, np.nan_to_num(y))
+            y = t_scores(y) if scale == "t" else y
         elif scale == "logs" and column.lower >= 0:
             least = self.numbers.decode(np.array([-3.5]))[0]
             y = np.log(np.maximum(y, max(least, 1e-300)) + (column.rounded and column.lower == 0))
@@ -80,6 +83,7 @@ class Marginal:
             phrases = [f"{len(plain)} labels"]
         elif form.kind == "number":
             phrases = self.numbers.column.phrases() if self.numbers else []
+            phrases += self.grid.phrases() if self.grid else []
             atoms = atom_phrases(self.values[plain], self.shares[plain])
             phrases += atoms if self.numeric >= 0 else [f"only {text}" for text in atoms]
         return phrases + [f"{percent(self.shares[self.missing])} missing"] * (self.missing >= 0)
@@ -102,6 +106,11 @@ class Marginal:
         require(-1 <= self.missing < count, -1 <= self.numeric < count, self.farthest_score > 0)
 
 
+def t_scores(normal_scores: Floats) -> Floats:
+    """Nearly the quantiles of Student's t with 4 degrees of freedom, as a t copula needs."""
+    return np.asarray(np.sinh(0.8 * normal_scores) / 0.8)
+
+
 def parent_sizes(parents: Sequence[Marginal]) -> tuple[int, ...]:
     """Of `parent_inputs`'s rows, as `Schema` has them."""
     sizes = tuple(size for marginal in parents for size in marginal.sizes)
@@ -109,8 +118,8 @@ def parent_sizes(parents: Sequence[Marginal]) -> tuple[int, ...]:
 
 
 def parent_inputs(parents: Sequence[int], scale: str, features: ParentFeatures) -> list[Floats]:
-    """The parents' features, after their mean squared normal score, which joins their tails."""
-    scores = [features(parent, SCALES[0]).number for parent in parents]
+    """The parents' features, after their mean squared score, which joins their tails."""
+    scores = [features(parent, "t" if scale == "t" else "scores").number for parent in parents]
     squares = [np.nan_to_num(score) ** 2 for score in scores if score is not None]
     rows = [row for parent in parents for row in features(parent, scale) if row is not None]
     return [np.mean(squares, axis=0), *rows] if squares else rows

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._core import Floats, require, stored
+from ..._core import Floats, checked_array, require, stored
+from ..grid import Grid
 from ..transforms.column import restrict
 
 
@@ -32,7 +33,7 @@ class Sum:
         return np.isnan(y[self.column]) | (np.abs(self.of(y) - y[self.column]) <= 1e-4 * sizes)
 
 
-@stored("relations", "sums rules floors bounds")
+@stored("relations", "sums rules floors exceptions bounds")
 @dataclass(frozen=True, eq=False)
 class Relations:
     """The sums, and rules @ y >= floors, which keep columns in order and sums in their bounds."""
@@ -40,6 +41,7 @@ class Relations:
     sums: tuple[Sum, ...]
     rules: Floats  # (rules, d), with 0 for a column that is a sum
     floors: Floats
+    exceptions: Floats  # the share of rows that break each rule
     bounds: tuple[tuple[float, float], ...]
 
     def truncation(self, column: int, y: Floats, drawn: NDArray[np.bool_]) -> Floats | None:
@@ -56,10 +58,18 @@ class Relations:
             limits[side] = keep(limits[side], limit)
         return limits
 
-    def complete(self, y: Floats) -> None:
+    def leak(self, column: int, drawn: NDArray[np.bool_]) -> float:
+        """The chance that it breaks a rule of which it is the last column to be drawn."""
+        is_last = (self.rules[:, column] != 0) & (
+            np.count_nonzero(self.rules * ~drawn, axis=1) == 1
+        )
+        return float(self.exceptions[is_last].max(initial=0))
+
+    def complete(self, y: Floats, grids: list[Grid | None]) -> None:
         """Fills in the sums, where they are not missing."""
         for total in self.sums:
             values = restrict(total.of(y), *self.bounds[total.column], total.rounded)
+            values = grid.snap(values) if (grid := grids[total.column]) else values
             y[total.column] = np.where(np.isnan(y[total.column]), np.nan, values)
 
     def phrases(self, column: int, names: list[str], ticks: Floats) -> list[str]:
@@ -72,15 +82,18 @@ class Relations:
             terms += [f"{total.offset * ticks[column]:g}"] * (abs(total.offset) > 1e-9)
             signed = (f"- {term[1:]}" if term[0] == "-" else f"+ {term}" for term in terms[1:])
             phrases.append(" ".join(["equals", terms[0], *signed]))
-        for rule, floor in zip(self.rules / ticks, self.floors, strict=True):
+        for rule, floor, share in zip(
+            self.rules / ticks, self.floors, self.exceptions, strict=True
+        ):
             is_order = np.count_nonzero(rule) == 2 and math.isclose(rule[column], -rule.min())
             if is_order and rule[column] > 0 == floor:
-                phrases.append(f"never below {names[rule.argmin()]}")
+                phrases.append(f"{'seldom' if share else 'never'} below {names[rule.argmin()]}")
         return phrases
 
     def _check_record(self) -> None:
         columns = range(len(self.bounds))
         require(self.floors.ndim == 1, self.rules.shape == (len(self.floors), len(columns)))
+        require((np.abs(checked_array(self.exceptions, len(self.floors)) - 0.1) <= 0.1).all())
         require(all(low < high for low, high in self.bounds))
         for total in self.sums:
             require({total.column, *total.terms} <= set(columns), math.isfinite(total.offset))

@@ -32,8 +32,14 @@ class Given(NamedTuple):
     inputs: Callable[[str], Floats]  # x and the parents' features, on one of the SCALES
     features: ParentFeatures
     repeats: int  # the rows for each row of those inputs
-    rows: int
+    y: Floats  # (columns, rows), as far as it is drawn
+    bounds: Floats  # (2, 1): the column's own
     limits: Floats | None  # (2, rows): to which the relations truncate the column
+    leak: float  # the chance that it lies outside those
+
+    @property
+    def rows(self) -> int:
+        return self.y.shape[1]
 
 
 @stored(
@@ -74,6 +80,11 @@ class ChainStep:
             return y
         splines, uniforms = self._numbers(given), levels[1, rows]
         low, high = self._levels_of_limits(splines, given)
+        breaks = np.zeros(given.rows, bool)
+        if given.leak:  # past the likelier limit
+            breaks = (rng.random(given.rows) < given.leak) & (np.maximum(low, 1 - high) > LEAK)
+            outside = np.where(low > 1 - high, [0 * low, low], [high, 1 + 0 * high])
+            low, high = np.where(breaks, outside, [low, high])
         low, high = np.where(high - low < LEAK, [[0], [1]], [low, high])  # and then clipped
         for _ in range(TRIES):
             knots = splines.knots if splines.knots.shape[1] == 1 else splines.knots[:, rows]
@@ -84,10 +95,13 @@ class ChainStep:
             if not effects or not len(rows):
                 break
             uniforms = rng.random(len(rows))
-        if given.limits is None:
-            return y
-        inside = marginal.numbers.column.restrict(y.clip(*self._limits(given)))
-        return np.where(states == marginal.numeric, inside, y)
+        numbers = y
+        if given.limits is not None:
+            numbers = marginal.numbers.column.restrict(
+                np.where(breaks, y, y.clip(*self._limits(given)))
+            )
+        numbers = marginal.grid.snap(numbers) if marginal.grid else numbers
+        return np.where(states == marginal.numeric, numbers, y)
 
     def logpdf(self, given: Given, y: Floats) -> Floats:
         marginal = self.marginal
@@ -107,8 +121,11 @@ class ChainStep:
             density = splines.logpdf(y[:, None] if splines.knots.shape[1] > 1 else y[None]).ravel()
             density += np.log(self.calendar_effects.at(y)) if self.calendar_effects else 0
             if given.limits is not None:
-                inside = y.clip(*_widened(self._limits(given))) == y
-                density += np.where(inside, -np.log((high - low).clip(LEAK)), math.log(LEAK))
+                inside = y.clip(*widened(self._limits(given))) == y
+                outside = np.log((given.leak / (1 - high + low).clip(LEAK)).clip(LEAK))
+                density += np.where(
+                    inside, math.log1p(-given.leak) - np.log((high - low).clip(LEAK)), outside
+                )
             logs[is_numeric] += density[is_numeric]
         return logs
 
@@ -118,6 +135,13 @@ class ChainStep:
             phrases.append(f"varies with the {listed(self.calendar_effects.cycles)}")
         verb = "drawn given" if self.lookup is None else "follows from"
         return phrases + [f"{verb} {listed(names[j] for j in self.parents)}"] * bool(self.parents)
+
+    def suits(self, earlier: dict[int, Marginal]) -> bool:
+        if not set(self.parents) <= earlier.keys():
+            return False
+        return self.lookup is None or self.lookup.shape == earlier[
+            self.parents[0]
+        ].shares.shape != (1,)
 
     @property
     def _classes(self) -> NDArray[np.intp]:
@@ -147,8 +171,10 @@ class ChainStep:
             if marginal.numeric >= 0:
                 column = marginal.numbers and marginal.numbers.column
                 ends[:, marginal.numeric] = (column.lower, column.upper) if column else np.nan
-            least, most = _widened(given.limits)
-            chances *= np.where((ends[1, :, None] < least) | (ends[0, :, None] > most), LEAK**2, 1)
+            least, most = widened(given.limits)
+            chances *= np.where(
+                (ends[1, :, None] < least) | (ends[0, :, None] > most), max(LEAK**2, given.leak), 1
+            )
         return normalised(chances)
 
     def _draw_states(self, chances: Floats, levels: Floats) -> NDArray[np.intp]:
@@ -169,10 +195,10 @@ class ChainStep:
     def _limits(self, given: Given) -> Floats:
         assert self.marginal.numbers is not None
         assert given.limits is not None
-        if not self.marginal.numbers.column.rounded:
+        grid, (least, most) = self.marginal.grid, widened(given.limits)
+        if not (step := grid.step if grid else self.marginal.numbers.column.rounded):
             return given.limits
-        least, most = _widened(given.limits)
-        return np.array([np.ceil(least), np.floor(most)])
+        return np.asarray(step * np.array([np.ceil(least / step), np.floor(most / step)]))
 
     def _levels_of_limits(self, splines: QuantileSplines, given: Given) -> Floats:
         if given.limits is None:
@@ -180,6 +206,8 @@ class ChainStep:
         least, most = self._limits(given)
         below = least - 1 if splines.transform.column.rounded else np.nextafter(least, -math.inf)
         ends = np.column_stack([below, most])
+        if self.marginal.grid:
+            ends = np.column_stack([least, most]) + self.marginal.grid.step * np.array([-0.5, 0.5])
         return (
             splines.cdf(ends if splines.knots.shape[1] > 1 else ends.reshape(1, -1))
             .reshape(-1, 2)
@@ -193,6 +221,6 @@ class ChainStep:
         require(self.parent_scale in SCALES)
 
 
-def _widened(limits: Floats) -> Floats:
+def widened(limits: Floats) -> Floats:
     """By what rounding may have taken from them."""
     return np.asarray(limits + np.array([[-1e-12], [1e-12]]) * (1e-300 + np.abs(limits)))

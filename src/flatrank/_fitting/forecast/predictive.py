@@ -69,7 +69,7 @@ def fit_predictive(
     residuals = (misses / spreads).clip(-FARTHEST_MISS, FARTHEST_MISS)
     rows = rows_of(is_other, residuals - _chance_offset(residuals, blocks[is_other]))
     prepared = preprocess(rows, [UNTRANSFORMED], None, options.rng)
-    regression, result = fit_simplest_regression(rows, prepared, options, is_linear=False)
+    regression, result = fit_simplest_regression(rows, prepared, options)
     classifier, results = None, [result]
     if is_atom.any() and result.success:
         classifier, result = fit_classifier(

@@ -157,8 +157,8 @@ def _train_given_x(
             f"it has {net.widths[0]}"
         )
     groups = (
-        arguments.groups[rows]
-        if arguments.groups is not None
+        arguments.groupings[0][rows]
+        if len(arguments.groupings)
         else group_copies(x, arguments.y[:, rows])
     )
     held = assign_folds(np.unique(groups, return_inverse=True)[1], rng) == 0

@@ -54,22 +54,22 @@ def straighten_beyond(
     return curve
 
 
-def match_mean(splines: QuantileSplines, y: Floats, weights: Floats) -> Curve:
-    """The recalibration, with a lighter upper tail if the rows' means are above the data's.
+def match_mean(splines: QuantileSplines, y: Floats, weights: Floats, sign: int) -> Curve:
+    """The recalibration, with that side's tail lighter if the rows' means are beyond the data's.
 
     Under a logarithm, a tail that is a little too heavy for the quantiles to show decides the mean.
     """
     curve, (logits, masses) = splines.recalibration, quadrature(48)
     mean = np.average(y, weights=weights)
-    most = mean + MEAN_TOLERANCE * np.average(np.abs(y - mean), weights=weights)
-    excess = (curve.values - curve.at(ANCHORS[1:2] * 2)).clip(0)
+    most = sign * mean + MEAN_TOLERANCE * np.average(np.abs(y - mean), weights=weights)
+    excess = sign * (sign * (curve.values - curve.at(2 * sign * ANCHORS[1:2]))).clip(0)
 
     def lightened(share: float) -> Curve:
         return Curve(curve.inputs, curve.values - share * excess)
 
     def overshoot(share: float) -> float:
         means = replace(splines, recalibration=lightened(share)).quantile(logits[None]) @ masses
-        return float(np.average(means, weights=weights) - most)
+        return float(sign * np.average(means, weights=weights) - most)
 
     with np.errstate(all="ignore"):
         if not 0 < overshoot(0) < math.inf or overshoot(MOST_LIGHTENING) > 0.8 * overshoot(0):

@@ -64,12 +64,21 @@ def fit_classifier(
     gains = losses(plain) - losses(chances) - 1 / len(held)  # less Akaike's price of stacking
     if not rows.shows_gain(gains, held):
         return None, result
-    values = sum(slope * each.values for slope, each in zip(slopes, links, strict=True))
-    linear, link = (prepared.linear, Curve(links[0].inputs, values)) if links else (None, IDENTITY)
-    unseen = fit_unseen(rows, prepared.encoding, None, options.rng)
-    parts = ensemble.best_thetas, shares ** (1 - sharpness), sharpness, linear, link, unseen
-    classifier = Classifier(prepared.encoding, *parts)
-    return _with_the_datas_shares(classifier, rows, options), result
+    linear, link = None, IDENTITY
+    if links:
+        values = np.dot(slopes, [each.values for each in links])
+        linear, link = prepared.linear, Curve(links[0].inputs, values)
+    fields = ensemble.best_thetas, shares ** (1 - sharpness), sharpness, linear, link, None
+    classifier = _with_the_datas_shares(Classifier(prepared.encoding, *fields), rows, options)
+
+    def log_odds(x: Floats) -> Floats:
+        return np.asarray(
+            special.logit(classifier.chances(options.backend, x)[0].clip(1e-4, 1 - 1e-4))
+        )
+
+    return replace(
+        classifier, unseen=fit_unseen(rows, prepared.encoding, log_odds, None, options.rng)
+    ), result
 
 
 def _links(predicted: Floats, rarer: float) -> list[Curve]:

@@ -16,7 +16,7 @@ from ..._distributions.hurdle import Hurdle
 from ..._distributions.regression import QuantileRegression
 from ..._optimize import Result, Status
 from ..arguments import FitArguments
-from ..rows import FEW_ROWS, Mask, TrainingRows, assign_folds, rows_that_count
+from ..rows import FEW_ROWS, Mask, Repeats, TrainingRows, assign_folds, rows_that_count
 from ..transforms.point_masses import Tally, tally_values
 from ..transforms.target import candidate_transforms
 from .classes import fit_classifier
@@ -29,9 +29,8 @@ MOST_BRANCHES = 4
 
 
 def fit_conditional(arguments: FitArguments) -> tuple[QuantileRegression | Hurdle, Result]:
-    x, (y,), weights, groups = rows_that_count(arguments)
-    rows = TrainingRows.of(arguments, x, y, weights, groups)
-    fit = _HurdleFit(rows, groups, weights, arguments)
+    rows, repeats, groups = rows_that_count(arguments)
+    fit = _HurdleFit(replace(rows, y=rows.y[0]), repeats, groups, arguments)
     distribution, result = fit.run()
     losses = fit.results[0].history
     if (
@@ -61,20 +60,16 @@ def class_atoms(tally: Tally) -> Floats:
 
 class _HurdleFit:
     def __init__(
-        self, rows: TrainingRows, groups: Indices, counts: Floats, arguments: FitArguments
+        self, rows: TrainingRows, repeats: Repeats, groups: Indices, arguments: FitArguments
     ) -> None:
-        self._rows, self._groups, self._counts, self._options = (
-            rows,
-            groups,
-            counts,
-            arguments.options,
-        )
+        self._rows, self._repeats, self._groups = rows, repeats, groups
+        self._options = arguments.options
         self._bounds, self._rounded = arguments.bounds[0], arguments.rounded[0]
         self._earlier, self.results = arguments.warm_start, list[Result]()
 
     def run(self) -> tuple[QuantileRegression | Hurdle, Result]:
         y, earlier = self._rows.y, self._earlier
-        tally = tally_values(y, self._counts, self._rounded)
+        tally = tally_values(y, *self._repeats, self._rounded)
         atoms = class_atoms(tally)
         pieces = self._pieces(atoms, tally)
         if not all(np.ptp(y[chosen]) == 0 or np.ptp(self._groups[chosen]) for chosen, _ in pieces):
@@ -165,7 +160,7 @@ class _HurdleFit:
         if not chosen.all():
             groups = np.unique(self._groups[chosen], return_inverse=True)[1]
             rows = replace(rows.take(chosen), folds=assign_folds(groups, self._options.rng))
-        tally = tally_values(rows.y, self._counts[chosen], self._rounded)
+        tally = tally_values(rows.y, *self._repeats.take(chosen), self._rounded)
         if tally.whole and not is_whole(self._rows.y):
             tally = tally._replace(whole=False, rounded=False)
         fitted = fit_regression(rows, candidate_transforms(tally, bounds), self._options, start)

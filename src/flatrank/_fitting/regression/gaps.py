@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..._backends import LEVELS
+from ..._backends import LEVEL_WEIGHTS, LEVELS
 from ..._core import Floats
 from ..robust import mid_levels
 from ..rows import FEW_ROWS
@@ -21,11 +21,15 @@ def find_cut(knots: Floats, t: Floats, lines: Floats, cells: Floats) -> tuple[fl
     `lines` is a linear model's prediction for each row, which parallel branches need. A gap is
     wider than two `cells` of whole numbers.
     """
+    ends = _gap_in(np.sort(t))  # where x nearly decides the branch, the knots smear across it
+    is_inside = np.abs(knots - ends.mean()) < np.ptp(ends) / 3
+    if np.ptp(ends) > 2 * cells.max() and (LEVEL_WEIGHTS @ is_inside).mean() > STRAYS:
+        return float(ends.mean()), 0.0
     low, high = _gaps_between_knots(knots)
     medians, least = knots[len(knots) // 2], LEAST_SHARE * len(t)
     inside = np.count_nonzero(np.abs(t - (low + high) / 2) < (high - low) / 4)
     if np.count_nonzero(high > low) < max(least, inside / STRAYS):
-        low, high = medians + _gap_in(np.sort(t - medians))[:, None]
+        low, high = medians + _gap_in(np.sort(t - medians))[:, None]  # a rare branch has no knots
     rows = np.flatnonzero(high - low > 2 * cells)
     if len(rows) < max(least, FEW_ROWS):
         return None
@@ -50,7 +54,7 @@ def _gaps_between_knots(knots: Floats) -> Floats:
 
 
 def _gap_in(residuals: Floats) -> Floats:
-    """The widest in ascending residuals, if it dwarfs both sides: a rare branch has no knots."""
+    """The widest between ascending values, if it is large beside the spread of both sides."""
     if len(residuals) <= 2 * FEW_ROWS:
         return np.zeros(2)
     place = FEW_ROWS + int(np.diff(residuals)[FEW_ROWS - 1 : 1 - FEW_ROWS].argmax())

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from ..._core import Array, Floats
 from ..._distributions.regression import QuantileRegression
 from ..._distributions.splines import FEW_ATOMS, QuantileSplines
 from ..._distributions.transforms.column import ColumnTransform, TargetTransform
+from ..._distributions.transforms.curve import Curve
 from ..._optimize import Result, Status
 from ..arguments import TrainingOptions
 from ..robust import weighted_quantiles, winsorised
@@ -25,6 +28,7 @@ from .preprocessing import Preprocessed, preprocess
 from .unseen import fit_unseen
 
 FARTHEST_RESIDUAL = 1e4  # in spreads
+SCALING_EVIDENCE = 6.0  # in log-likelihood
 
 
 class RegressionFit(NamedTuple):
@@ -65,15 +69,50 @@ def fit_simplest_regression(
     rows: TrainingRows,
     prepared: Preprocessed,
     options: TrainingOptions,
-    *,
-    is_linear: bool,
-    patience: int = PATIENCE,
 ) -> tuple[QuantileRegression, Result]:
-    """One run of the networks, which stay only if they beat the residuals' one distribution."""
-    fit = _Fit(rows, prepared, options, patience)
-    simple = fit.without_networks(is_linear=is_linear)
+    """One run of the networks, which stay only if they beat y's one distribution."""
+    fit = _Fit(rows, prepared, options)
+    simple = fit.without_networks(is_linear=False)
     trained, result = fit.train(simple, default_steps(len(rows.y)))
     return fit.calibrated(trained if fit.beats(trained.knots, simple.knots) else simple), result
+
+
+def fit_step_regression(
+    rows: TrainingRows,
+    prepared: Preprocessed,
+    options: TrainingOptions,
+    patience: int,
+    *,
+    is_scaled: bool,
+) -> tuple[QuantileRegression | None, Result]:
+    """A linear model, and networks if they beat it; none if the inputs tell nothing.
+
+    With `is_scaled`, the residuals' spread may grow with the first input.
+    """
+    fit = _Fit(rows, prepared, options, patience)
+    independent = fit.without_networks(is_linear=False)
+    if is_scaled:
+        fit.scale_by_first_input()
+    best = fit.without_networks(is_linear=True)
+    trained, result = fit.train(best, default_steps(len(rows.y)))
+    best = trained if fit.beats(trained.knots, best.knots) else best
+    is_useful = fit.scaling or fit.beats(best.knots, independent.knots)
+    return fit.calibrated(best) if is_useful else None, result
+
+
+def best_scaling(sizes: Floats, errors: Floats, weights: Floats) -> tuple[float, Curve]:
+    """The likeliest spread (1 + size / knee) ** power, after its gain in normal log-likelihood."""
+    squares = (errors - np.average(errors, weights=weights)) ** 2 + 1e-300
+
+    def gain(knee: float, power: float) -> float:
+        logs = power * np.log1p(sizes / knee)
+        ratio = weights @ (squares * np.exp(-2 * logs)) / (weights @ squares)
+        return float(-len(sizes) / 2 * math.log(ratio) - weights @ logs)
+
+    options = product((0.1, 0.4, 1.5, 5), (0, 0.1, 0.2, 0.35, 0.5, 0.7, 1))
+    best, knee, power = max((gain(*option), *option) for option in options)
+    points = np.append(0, np.geomspace(0.02, 1000, 45))
+    return best, Curve(points, (1 + points / knee) ** power)
 
 
 class _Candidate(NamedTuple):
@@ -99,35 +138,44 @@ class _Fit:
         self._rows, self._prepared, self._options = rows, prepared, options
         self._outcomes = place_outcomes(prepared.transform, rows.y)
         self._folds = CrossValidation(rows, prepared, options, patience)
-        self._held = self._folds.held_out
+        self._held, self._factors = self._folds.held_out, np.ones(len(rows.y))
+        self.scaling: Curve | None = None
         self._weights = rows.weights[self._held]
         self._middles = winsorised(self._outcomes.middles[self._held])
         codes = np.unique(rows.y[self._held], return_inverse=True)[1]
         self._is_coarse = np.bincount(codes).max() > max(len(codes) / 3, 1)
 
+    def scale_by_first_input(self) -> None:
+        """If the evidence is clear."""
+        sizes, errors = self._rows.x[0], self._outcomes.middles - self._prepared.predicted
+        gain, curve = best_scaling(sizes, winsorised(errors), self._rows.weights)
+        self.scaling = curve if gain > SCALING_EVIDENCE else None
+        self._factors = self.scaling.at(sizes) if self.scaling else self._factors
+
     def without_networks(self, *, is_linear: bool) -> _Candidate:
         """All rows share one distribution of the residuals."""
         offsets = is_linear * self._prepared.predicted
         centre, spread, shape = self._residual_quantiles(offsets)
-        knots = offsets[self._held] + centre + spread * shape[:, None]
+        knots = offsets[self._held] + self._factors[self._held] * (centre + spread * shape[:, None])
         none = np.empty((0, self._folds.network.size), np.float32)
         return _Candidate(is_linear, centre, spread, shape, none, knots, knots)
 
     def train(
         self, start: _Candidate, steps: float, thetas: Array | None = None
     ) -> tuple[_Candidate, Result]:
-        offsets = start.is_linear * self._prepared.predicted + start.centre
-        ends = (np.array(self._outcomes[:2]) - offsets) / start.spread
+        offsets = start.is_linear * self._prepared.predicted + self._factors * start.centre
+        spreads = self._factors * start.spread
+        ends = (np.array(self._outcomes[:2]) - offsets) / spreads
         ends, base = ends.clip(-FARTHEST_RESIDUAL, FARTHEST_RESIDUAL), offsets[self._held]
         ensemble = Ensemble(
             self._folds,
             np.column_stack([*ends, self._rows.weights]),
             Outcome.INTERVALS if (ends[0] < ends[1]).any() else Outcome.POINTS,
             self._folds.first_thetas(start.shape) if thetas is None or not len(thetas) else thetas,
-            lambda knots: self.score(base + start.spread * knots),
+            lambda knots: self.score(base + spreads[self._held] * knots),
         )
         result = ensemble.train(steps)
-        first, best = base + start.spread * np.array([ensemble.first, ensemble.best])
+        first, best = base + spreads[self._held] * np.array([ensemble.first, ensemble.best])
         return start._replace(thetas=ensemble.best_thetas, first_knots=first, knots=best), result
 
     def score(self, knots: Floats) -> Score:
@@ -148,19 +196,27 @@ class _Fit:
         if isinstance(transform, ColumnTransform):
             straight = straighten_beyond(splines.correction, transform, y.min(), y.max())
             splines = replace(splines, correction=straight)
+        for sign, is_closed in (
+            (1, transform.column.closed_above),
+            (-1, transform.column.closed_below),
+        ):
+            if self._rows.given and not is_closed:
+                splines = replace(
+                    splines, recalibration=match_mean(splines, y[self._held], self._weights, sign)
+                )
         levels, correction = splines.recalibration, splines.correction
-        if self._rows.given and not transform.column.closed_above:
-            levels = match_mean(splines, y[self._held], self._weights)
         parts = linear if chosen.is_linear else None, chosen.centre, chosen.spread, chosen.shape
         regression = QuantileRegression(
-            transform, encoding, *parts, chosen.thetas, levels, correction, None
+            transform, encoding, *parts, chosen.thetas, levels, correction, None, self.scaling
         )
+
+        noise = 1.25 * float(np.abs(self._middles - chosen.knots[len(LOGITS) // 2]).mean())
 
         def median(x: Floats) -> Floats:
             return regression.knots(self._options.backend, x)[len(LOGITS) // 2]
 
         return replace(
-            regression, unseen=fit_unseen(self._rows, encoding, median, self._options.rng)
+            regression, unseen=fit_unseen(self._rows, encoding, median, noise, self._options.rng)
         )
 
     def above_gap(self, chosen: _Candidate) -> Mask | None:
@@ -194,7 +250,7 @@ class _Fit:
         (lower, upper, middles, log_slopes), weights = self._outcomes, self._rows.weights
         widths = np.where(lower < upper, np.exp(log_slopes.clip(max=5)), 0)
         within = self._options.rng.uniform(-0.5, 0.5, len(widths))
-        residuals = winsorised(middles + widths * within - offsets)
+        residuals = winsorised((middles + widths * within - offsets) / self._factors)
         order, middle = residuals.argsort(), len(LEVELS) // 2
         knots = weighted_quantiles(residuals[order], weights[order], LEVELS)
         spread = max(np.average(np.abs(residuals - knots[middle]), weights=weights), 1e-12)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from ..._core import LARGEST, Floats
@@ -15,6 +17,7 @@ from ..rows import TrainingRows
 EXAMPLES, IMPUTATIONS = 100, 32
 ENOUGH_ROWS = 20  # with a missing value or a new level, for the networks to learn what that means
 YEAR = 365.2425
+SEASONAL = 1.0  # how much more a yearly season must vary than what it and a line leave
 STRETCHES = 8  # of an input's range, over which the changes in its effect are measured
 MARGIN = 8.0  # mean gaps between a number's values, by which its range reaches past them
 BACKGROUND_VALUES = 2**21  # of x, for all the partial dependences
@@ -22,12 +25,20 @@ DRIFT_ERROR = 0.15  # as `Unseen` has it
 
 
 def fit_unseen(
-    rows: TrainingRows, encoding: InputEncoding, median: Predict | None, rng: np.random.Generator
+    rows: TrainingRows,
+    encoding: InputEncoding,
+    level: Predict,
+    noise: float | None,
+    rng: np.random.Generator,
 ) -> Unseen | None:
-    """`median` is a regression's. Without one, dates are folded and nothing else has a trend."""
+    """`level` is a regression's median, about which a row varies by `noise`.
+
+    A classifier's is its first class's log-odds, with no noise, and only its dates have trends.
+    """
     if not rows.given:
         return None
     x, sizes = some_rows(rows.x[: rows.given], rng), rows.sizes[: rows.given]
+    x = np.array([row if size else _blurred(row) for row, size in zip(x, sizes, strict=True)])
     levels, missing_as, new_as = mid_levels(IMPUTATIONS), [], []
     for column, size, effects in zip(x, sizes, encoding.target_encodings, strict=False):
         present = np.sort(column[~np.isnan(column)])
@@ -41,8 +52,20 @@ def fit_unseen(
     background = some_rows(rows.x, rng, count)
     parts = {date + offset for date in rows.dates for offset in range(1, len(CALENDAR))}
     numbers = [j for j, size in enumerate(sizes) if not size and j not in parts]
-    trends = _fit_trends(rows, numbers if median else list(rows.dates), background, median)
+    error = (noise or 0) * math.sqrt(12 / len(rows.y))  # of a least-squares line's rise
+    trends = _fit_trends(
+        rows, list(rows.dates) if noise is None else numbers, background, level, error
+    )
     return Unseen(examples, np.array(missing_as), np.array(new_as), sizes, trends, DRIFT_ERROR)
+
+
+def _blurred(column: Floats) -> Floats:
+    """With each rare value moved toward the next, so that no row's own is stored."""
+    values, places, counts = np.unique(column, return_inverse=True, return_counts=True)
+    above = np.fmax(np.append(values[1:], values[-1]), values)
+    others = np.where(above > values, above, values[np.maximum(np.arange(len(values)) - 1, 0)])
+    is_rare = counts < max(2, len(column) / ENOUGH_ROWS)
+    return np.where(is_rare, 0.7 * values + 0.3 * others, values)[places]
 
 
 def _imputations(
@@ -55,7 +78,7 @@ def _imputations(
 
 
 def _fit_trends(
-    rows: TrainingRows, columns: list[int], background: Floats, median: Predict | None
+    rows: TrainingRows, columns: list[int], background: Floats, level: Predict, error: float
 ) -> tuple[Trend, ...]:
     ends = np.fmin.reduce(rows.x, 1), np.fmax.reduce(rows.x, 1)
     grids, varied = {}, []
@@ -69,27 +92,26 @@ def _fit_trends(
             varied[-1][j + DAY_OF_YEAR] = day_of_year(varied[-1][j])
     if not grids:
         return ()
-    x = np.hstack(varied)
-    effects = np.zeros(x.shape[1]) if median is None else median(x)
-    effects = effects.reshape(-1, background.shape[1]).mean(axis=1)
+    effects = level(np.hstack(varied)).reshape(-1, background.shape[1]).mean(axis=1)
     curves = np.split(effects, np.cumsum([len(grid) for grid in grids.values()])[:-1])
     pairs = zip(grids.items(), curves, strict=True)
-    return tuple(_fit_trend(j, grid, curve, j in rows.dates) for (j, grid), curve in pairs)
+    return tuple(_fit_trend(j, grid, curve, j in rows.dates, error) for (j, grid), curve in pairs)
 
 
-def _fit_trend(column: int, points: Floats, levels: Floats, is_date: bool) -> Trend:
+def _fit_trend(column: int, points: Floats, levels: Floats, is_date: bool, error: float) -> Trend:
     years = (points[-1] - points[0]) / YEAR if is_date else 0
     period, inflation = 0.0, 1.0
-    if years > 1.2:  # the season takes up some of the walk, and then replays it
-        period, inflation = YEAR, min((years + 1) / (years - 1), 4)
+    if years > 1.2:
         phases = 2 * np.pi * np.outer(np.arange(1, 7), points / YEAR)
         line = np.vander(np.linspace(-1, 1, len(points)), 2)
         season = np.vstack([np.cos(phases), np.sin(phases)]).T
         design = np.hstack([season, 100 * line])  # the line all but unpenalised
         weights = solve_ridge(design.T @ design, design.T @ levels, 0.1)
-        levels = levels - season @ weights[:-2]
+        if np.var(season @ weights[:-2]) > SEASONAL * np.var(levels - design @ weights):
+            levels = levels - season @ weights[:-2]
+            period, inflation = YEAR, min((years + 1) / (years - 1), 4)  # it took some of the walk
     changes = np.diff(levels[:: len(points) // STRETCHES])
     drift, variance = changes.sum(), inflation * STRETCHES * changes.var(ddof=1)
-    # A random walk's own wandering is no drift (James and Stein).
-    kept = drift * max(0, 1 - variance / (drift**2 + 1e-300))
+    # Neither a random walk's own wandering nor the rows' noise is a drift (James and Stein).
+    kept = drift * max(0, 1 - (variance + (3 * error) ** 2) / (drift**2 + 1e-300))
     return Trend(column, points, levels, float(kept), float(variance), period, is_date)

@@ -28,6 +28,16 @@ class DependenceScreen:
                 np.maximum(self._strengths, strengths, out=self._strengths)
         self._tests, self._has_labels = max(1, len(parts)) ** 2, np.array(has_labels)
 
+    def order(self, columns: list[int]) -> list[int]:
+        """The most connected first, and then always the one most tied to an earlier one (Prim)."""
+        strengths = self._strengths[np.ix_(columns, columns)] * (1 - np.eye(len(columns)))
+        scores, ties, order = (strengths**2).sum(axis=1), np.zeros(len(columns)), list[int]()
+        while len(order) < len(columns):
+            order.append(int(scores.argmax()))
+            scores = ties = np.maximum(ties, strengths[order[-1]])
+            scores[order] = -1
+        return [columns[place] for place in order]
+
     def parents(self, column: int, earlier: list[int], *, always: bool) -> tuple[int, ...]:
         if len(earlier) <= FEW_COLUMNS:
             return tuple(earlier)

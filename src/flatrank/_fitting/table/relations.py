@@ -14,6 +14,7 @@ from ..._distributions.table.relations import Relations, Sum
 from ..transforms.whitening import affine_relations
 
 EVIDENCE = 15.0  # against a relation's holding by chance, as minus the log of that chance
+EXCEPTIONS = 0.02  # the share of rows that may break an order
 FIRST_ROWS = 100  # on which nearly all pairs of columns are cleared
 
 
@@ -28,9 +29,9 @@ def find_relations(
     varied = np.flatnonzero(np.fmin.reduce(y, 1) < np.fmax.reduce(y, 1))
     numeric = [j for j in varied.tolist() if forms[j].kind != "label"]
     sums = _find_sums(y, numeric, marginals, rounded, rng)
-    rules: list[tuple[Floats, float]] = []
+    rules: list[tuple[Floats, float, float]] = []
 
-    def add(coefficients: dict[int, float], floor: float) -> None:
+    def add(coefficients: dict[int, float], floor: float, exceptions: float = 0.0) -> None:
         """In terms of the columns that are no sums, unless their bounds imply it."""
         rule = np.zeros(len(y))
         rule[list(coefficients)] = list(coefficients.values())
@@ -40,7 +41,7 @@ def find_relations(
         rule[np.abs(rule) < 1e-9 * min(map(abs, coefficients.values()))] = 0
         worst = sum(rule[k] * bounds[k][int(rule[k] < 0)] for k in np.flatnonzero(rule).tolist())
         if worst < floor - 1e-9 * abs(floor):
-            rules.append((rule, floor))
+            rules.append((rule, floor, exceptions))
 
     for column in (total.column for total in sums):
         lower, upper = bounds[column]
@@ -51,11 +52,12 @@ def find_relations(
     for kind in {forms[j].kind for j in numeric}:
         alike = [j for j in numeric if forms[j].kind == kind]
         ticks = np.array([forms[j].tick for j in alike])
-        for low, high in _find_orders(y[alike] * ticks[:, None]):
-            add({alike[high]: ticks[high], alike[low]: -ticks[low]}, 0)
+        for low, high, exceptions in _find_orders(y[alike] * ticks[:, None]):
+            add({alike[high]: ticks[high], alike[low]: -ticks[low]}, 0, exceptions)
     rules.sort(key=lambda pair: (np.flatnonzero(pair[0]).tolist(), pair[1]))
-    table = np.reshape([rule for rule, _ in rules], (-1, len(y)))
-    return Relations(sums, table, np.array([floor for _, floor in rules], float), tuple(bounds))
+    table = np.reshape([rule for rule, *_ in rules], (-1, len(y)))
+    floors, shares = (np.array([rule[k] for rule in rules], float) for k in (1, 2))
+    return Relations(sums, table, floors, shares, tuple(bounds))
 
 
 def _find_sums(
@@ -94,19 +96,24 @@ def _find_sums(
     return tuple(sums)
 
 
-def _find_orders(y: Floats) -> list[tuple[int, int]]:
-    """Pairs (low, high) that are in order in every row, and would not be if independent."""
-    first, ordered = y[:, :FIRST_ROWS], np.zeros((len(y), len(y)), bool)
+def _find_orders(y: Floats) -> list[tuple[int, int, float]]:
+    """Pairs (low, high) that are in order far beyond chance, and the share of rows that are not."""
+    first, ordered = y[:, :: 1 + y.shape[1] // FIRST_ROWS], np.zeros((len(y), len(y)), bool)
+    shares = np.zeros(ordered.shape)
     for low, column in enumerate(y):
-        others = np.flatnonzero(~(first < first[low]).any(axis=1))
-        others = others[~(y[others] < column).any(axis=1)]
+        others = np.flatnonzero((first < first[low]).mean(axis=1) <= 5 * EXCEPTIONS)
         passed = np.sort(column[~np.isnan(column)])
         for high in others[others != low]:
             both = y[high, ~np.isnan(y[high] + column)]
-            expected = (1 - np.searchsorted(passed, both, "right") / len(passed)).sum()
-            ordered[low, high] = expected > EVIDENCE
-    implied = ordered.astype(np.float32) @ (ordered & ~np.isnan(y).any(axis=1, keepdims=True)) > 0
-    return [(low, high) for low, high in np.argwhere(ordered & ~implied).tolist()]
+            broken = np.count_nonzero(y[high] < column)
+            if broken <= EXCEPTIONS * len(both):
+                expected = (1 - np.searchsorted(passed, both, "right") / len(passed)).sum()
+                ordered[low, high] = expected > EVIDENCE + 10 * broken
+                shares[low, high] = broken / max(1, len(both))
+    ordered &= ~ordered.T | (shares < shares.T)  # a near copy is in order both ways
+    exact = ordered & (shares == 0)
+    implied = exact.astype(np.float32) @ (exact & ~np.isnan(y).any(axis=1, keepdims=True)) > 0
+    return [(j, k, shares[j, k]) for j, k in np.argwhere(ordered & ~implied).tolist()]
 
 
 def find_lookup(states: Indices, shares: Floats, source: Indices) -> Floats | None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..._core import Floats, Indices, is_whole, special
+from ..._data import FEW_GROUPS, groups_by_value
 
 SHORT_TABLE = 200  # rows; up to so many, whole weights are a frequency table's counts
 FEW_WEIGHTED = (
@@ -20,23 +22,26 @@ class Tally(NamedTuple):
 
     values: Floats
     weights: Floats
+    counts: Indices  # how often each has been seen
     is_atom: NDArray[np.bool_]
     rows: float  # the effective sample size
     whole: bool  # whether the observations are whole numbers
     rounded: bool  # whether the draws are to be
 
     def without(self, dropped: NDArray[np.bool_]) -> Tally:
-        values, weights, is_atom = (
-            self.values[~dropped],
-            self.weights[~dropped],
-            self.is_atom[~dropped],
-        )
+        values, weights = self.values[~dropped], self.weights[~dropped]
+        counts, is_atom = self.counts[~dropped], self.is_atom[~dropped]
         rows = self.rows * weights.sum() / self.weights.sum()
-        return Tally(values, weights, is_atom, rows, self.whole, self.rounded)
+        return Tally(values, weights, counts, is_atom, rows, self.whole, self.rounded)
 
 
-def tally_values(y: Floats, weights: Floats | None, rounded: bool | None) -> Tally:
-    """rounded=None rounds the draws if y holds whole numbers. False leaves them free to vary."""
+def tally_values(
+    y: Floats, weights: Floats | None, groupings: Iterable[Indices], rounded: bool | None
+) -> Tally:
+    """rounded=None rounds the draws if y holds whole numbers. False leaves them free to vary.
+
+    A value counts as repeated only across the groups of each of the groupings.
+    """
     totals: Any
     if weights is None:
         values, counts = np.unique(y, return_counts=True)
@@ -49,6 +54,12 @@ def tally_values(y: Floats, weights: Floats | None, rounded: bool | None) -> Tal
             counts, rows = totals, totals.sum()
         elif rows < min(FEW_WEIGHTED, len(y) - 1e-6):
             counts = np.full(len(values), SHORT_TABLE)
+    for groups in groupings:
+        across = groups_by_value(values.searchsorted(y), groups)
+        counts = np.minimum(
+            counts, np.where((across > 1) & (groups.max() < FEW_GROUPS), counts, across)
+        )
+        rows = min(rows, float(counts.sum())) if across.mean() < 1.5 else rows
     # From 2^52 on, every float is whole.
     middle = values[[len(values) // 4, 3 * len(values) // 4]]
     whole = is_whole(values) and bool(np.abs(middle).max() < 2**52)
@@ -59,7 +70,9 @@ def tally_values(y: Floats, weights: Floats | None, rounded: bool | None) -> Tal
     else:
         is_atom = _stands_out(values, counts)
         is_atom |= not whole and np.count_nonzero(~is_atom) == 1  # which has no spread to learn
-    return Tally(values, totals, is_atom, rows, whole, whole if rounded is None else rounded)
+    return Tally(
+        values, totals, counts, is_atom, rows, whole, whole if rounded is None else rounded
+    )
 
 
 def _is_closed(counts: Indices, whole: bool) -> bool:

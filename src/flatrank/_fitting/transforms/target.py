@@ -17,7 +17,7 @@ from ..._distributions.transforms.column import (
     interval_of,
 )
 from ..._distributions.transforms.warp import Warp
-from ..robust import mid_levels, weighted_quantiles
+from ..robust import mid_levels, middle_of, weighted_quantiles
 from .point_masses import Tally
 
 SUMMARY = mid_levels(2000)
@@ -54,7 +54,7 @@ def candidate_transforms(tally: Tally, bounds: tuple[float, float]) -> list[Colu
     if is_atom.all():
         return [_of_atoms_alone(tally, bounds)]
     rest = weighted_quantiles(tally.values[~is_atom], tally.weights[~is_atom], SUMMARY)
-    spread, centre = robust_scale(np, rest[None]), float(np.median(rest))
+    spread, centre = robust_scale(np, rest[None]), middle_of(rest)
     # As in log(1 + y), so that the values between a touched bound and the next one have a place.
     nearest = np.abs(tally.values[~is_atom][[0, -1]] - bounds)
     steps = (

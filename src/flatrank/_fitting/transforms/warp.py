@@ -10,6 +10,7 @@ import numpy as np
 from ..._core import LARGEST, Floats, robust_scale
 from ..._distributions.transforms.column import ColumnTransform
 from ..._distributions.transforms.warp import Warp
+from ..robust import middle_of
 
 KNEES = (math.inf, 32.0, 16.0, 8.0, 4.0, 2.0, 1.0)  # lightest tail first
 
@@ -48,7 +49,7 @@ def _fit_warp(ordered: Floats, lower: float, upper: float, *, hard_edges: bool) 
         lower_edge, upper_edge = _hard_edge(ordered), -_hard_edge(-ordered[::-1])
     thinned = ordered[:: 1 + len(ordered) // 100_000]
     warp = Warp(
-        float(np.median(thinned)),
+        middle_of(thinned),
         robust_scale(np, thinned[None]),
         max(lower, lower_edge),
         min(upper, upper_edge),

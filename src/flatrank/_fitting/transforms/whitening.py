@@ -54,7 +54,7 @@ def _fit_column(
     hard_edges: bool,
 ) -> ColumnTransform:
     """The generator learns how often each atom occurs, by how often it lands in its interval."""
-    tally = tally_values(y, None, rounded)
+    tally = tally_values(y, None, (), rounded)
     atoms, counts = tally.values[tally.is_atom], tally.weights[tally.is_atom]
     rest = tally.values[~tally.is_atom].repeat(tally.weights[~tally.is_atom].astype(int))
     column = ColumnTransform(Warp(), *bounds, tally.whole, tally.rounded)

@@ -1,0 +1,74 @@
+"""What identifies a row or a person is neither drawn nor stored."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import flatrank as fr
+
+pd = pytest.importorskip("pandas")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def stored_bytes(model, folder):
+    model.save(folder / "model")
+    return (folder / "model").read_bytes() + pickle.dumps(model)
+
+
+def people(rng, n=250):
+    return pd.DataFrame(
+        {
+            "mail": [f"user{k}@mail.test" for k in range(n)],
+            "account": rng.integers(10**11, 10**12, n),
+            "salary": rng.lognormal(10, 0.4, n).round(2),
+            "tier": rng.choice(["gold", "iron", "tin"], n),
+        }
+    )
+
+
+@pytest.mark.parametrize("repeats", [1, 8])
+def test_nothing_that_belongs_to_one_person_is_drawn_or_stored(rng, repeats, tmp_path):
+    persons = people(rng)
+    table = pd.concat([persons] * repeats).assign(spent=rng.gamma(2, 9, 250 * repeats))
+    with pytest.warns(UserWarning, match="'mail' looks like an identifier"):
+        model = fr.fit(table, rng=0)
+    draws, stored = model.sample_frame(2000, rng=1), stored_bytes(model, tmp_path)
+    for name in ("mail", "account", "salary"):
+        assert draws[name].isin(persons[name]).mean() < 0.01
+    assert set(draws.tier) == {"gold", "iron", "tin"}
+    assert b"mail.test" not in stored
+    assert sum(value.tobytes() in stored for value in persons.account.to_numpy(float)) <= 2
+    assert "identifier" in model.summary()
+
+
+def test_a_named_identifier_may_be_a_number_and_gives_no_warning(rng, tmp_path, recwarn):
+    persons = people(rng, 40)
+    table = pd.concat([persons.drop(columns="mail")] * 20)
+    model = fr.fit(table, identifiers=["account"], rng=0)
+    draws, stored = model.sample_frame(500, rng=1), stored_bytes(model, tmp_path)
+    assert not recwarn
+    assert draws.account.is_unique
+    assert not draws.account.isin(persons.account).any()
+    assert draws.salary.isin(persons.salary).mean() < 0.01
+    assert not any(value.tobytes() in stored for value in persons.account.to_numpy(float))
+
+
+def test_a_categorical_dtype_keeps_the_labels(rng):
+    table = people(rng, 150).astype({"mail": "category"})
+    assert fr.fit(table, rng=0).sample_frame(100, rng=1).mail.isin(table.mail).all()
+
+
+def test_a_level_of_x_that_was_seen_once_is_not_stored(rng, tmp_path):
+    x = pd.DataFrame({"town": ["Ulm", "Graz"] * 100 + ["Lone Farm"]})
+    model = fr.fit(rng.normal(size=201), x, rng=0)
+    assert b"Lone Farm" not in stored_bytes(model, tmp_path)
+
+
+def test_an_identifier_that_is_no_column_is_refused(rng):
+    with pytest.raises(ValueError, match=r"identifiers names \['card'\]"):
+        fr.fit(people(rng), identifiers=["card"])
