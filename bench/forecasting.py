@@ -12,9 +12,10 @@ from statsmodels.tsa.ar_model import AutoReg
 
 import flatrank as fr
 from common import crps_and_coverage, median_seconds, print_header, print_row, read_csv, timed
-from series import FRESH, SUITE, competition
+from series import FRESH, FRESH_SHORT, PRICES, SHORT, SUITE, competition
 
 DECILES = np.arange(1, 10) / 10
+DECILE_KEYS = ["lo-80", "lo-60", "lo-40", "lo-20", "mean", "hi-20", "hi-40", "hi-60", "hi-80"]
 PEERS = ("AutoETS", "Theta", "MSTL")
 PEER_VALUES = 3000  # the latest ones, that a peer is fitted to at each origin
 PATHS = 200
@@ -96,8 +97,7 @@ def peer_deciles(name, seasons, history, horizon):
     else:
         model = getattr(models, name)(season_length=seasons[0])
     found = model.forecast(history[-PEER_VALUES:], horizon, level=[20, 40, 60, 80])
-    keys = ["lo-80", "lo-60", "lo-40", "lo-20", "mean", "hi-20", "hi-40", "hi-60", "hi-80"]
-    return np.array([found[key] for key in keys])
+    return np.array([found[key] for key in DECILE_KEYS])
 
 
 def scaled_crps(deciles, future, train, season):
@@ -130,6 +130,60 @@ def everyday(sets):
     print_row("geometric mean", *[""] * 4, f"{np.exp(np.log(ratios).mean()):.3f}", *[""] * 3)
 
 
+def short(sets):
+    """Each series is fitted alone. Times are medians, of a fit and its forecast."""
+    print_header("set", "flatrank", *PEERS[:2], "over the best", "coverage", "ms", "AutoETS, ms")
+    ratios = []
+
+    def ours(history, horizon, seasons):
+        return fr.fit_forecaster(history, horizon, seasons, rng=0).sample(1000, history, rng=1)
+
+    for name, load in sets.items():
+        (_, origins, seasons), scores, inside, seconds = load(), [], [], []
+        for history, future in origins:
+            paths, taken = timed(ours, history, len(future), seasons)
+            theirs = [timed(peer_deciles, p, seasons, history, len(future)) for p in PEERS[:2]]
+            found = [np.quantile(paths, DECILES, axis=1), *(own for own, _ in theirs)]
+            scores.append([scaled_crps(own, future, history, seasons[0]) for own in found])
+            inside.append(crps_and_coverage(paths, future)[1])
+            seconds.append((taken, theirs[0][1]))
+        means = np.mean(scores, axis=0)
+        ratios.append(means[0] / means[1:].min())
+        figures = (f"{figure:.3f}" for figure in (*means, ratios[-1]))
+        times = (f"{1e3 * each:.1f}" for each in np.median(seconds, axis=0))
+        print_row(name, *figures, f"{np.mean(inside):.0%}", *times)
+    print_row("geometric mean", *[""] * 3, f"{np.exp(np.log(ratios).mean()):.3f}", *[""] * 3)
+
+
+def arima_deciles(y, x, horizon):
+    """A regression in logs of sales and price, with ARIMA errors."""
+    from statsforecast.models import AutoARIMA
+
+    x, n = np.column_stack([np.log(x[:, 0]), x[:, 1:]]), len(y)
+    found = AutoARIMA().forecast(np.log(y), horizon, x[:n], x[n:], level=[20, 40, 60, 80])
+    return np.exp([found[key] for key in DECILE_KEYS])
+
+
+def prices():
+    """flatrank is fitted once for each panel, and the peer at each origin of each series."""
+    print_header("panel", "flatrank", "regression with ARIMA errors", "ratio", "coverage")
+    for name, load in PRICES.items():
+        (y, x, horizon, count), scores, inside = load(), [], []
+        start = y.shape[1] - count * horizon
+        forecaster = fr.fit_forecaster(list(y[:, :start]), horizon, x=list(x[:, :start]), rng=0)
+        for at in range(start, y.shape[1], horizon):
+            known = x[:, : at + horizon]
+            paths = forecaster.sample(1000, list(y[:, :at]), rng=1, x=list(known))
+            for own, row, inputs in zip(paths, y, known, strict=True):
+                past, future = row[:at], row[at : at + horizon]
+                found = np.quantile(own, DECILES, axis=1), arima_deciles(past, inputs, horizon)
+                scores.append([scaled_crps(each, future, past, 1) for each in found])
+                inside.append(crps_and_coverage(own, future)[1])
+        ours, theirs = np.mean(scores, axis=0)
+        figures = (f"{figure:.3f}" for figure in (ours, theirs, ours / theirs))
+        print_row(name, *figures, f"{np.mean(inside):.0%}")
+
+
 def speed():
     from statsforecast import StatsForecast
     from statsforecast.models import AutoETS
@@ -149,6 +203,10 @@ def speed():
     for horizon in (100, 1000, 10_000):
         call = partial(fr.fit_forecaster(walk[:3000], horizon, rng=0).sample, 200, walk)
         print(f"200 paths of {horizon} steps: {median_seconds({0: call}, 3)[0]:.3f} s")
+    for columns in (128, 1024, 8192):
+        x = np.random.default_rng(1).standard_normal((1000, columns))
+        seconds = timed(fr.fit_forecaster, walk[:1000] + x[:, 0], 12, x=x, rng=0)[1]
+        print(f"1,000 values with {columns} columns of x: {seconds:.1f} s")
     tracemalloc.start()
     fr.fit_forecaster(walk + 5 * np.sin(np.arange(len(walk)) * np.pi / 1008), 288, 2016, rng=0)
     print(f"seven seasons of 2,016 steps: {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB")
@@ -156,15 +214,19 @@ def speed():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["suite", "fresh", "classics", "speed"])
-    parser.add_argument("--data", type=Path, help="the folder with electricity.csv")
-    arguments = parser.parse_args()
-    {
+    parts = {
         "suite": partial(everyday, SUITE),
         "fresh": partial(everyday, FRESH),
-        "classics": partial(classics, arguments.data),
+        "short": partial(short, SHORT),
+        "fresh-short": partial(short, FRESH_SHORT),
+        "prices": prices,
+        "classics": lambda: classics(arguments.data),
         "speed": speed,
-    }[arguments.part]()
+    }
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--data", type=Path, help="the folder with electricity.csv")
+    arguments = parser.parse_args()
+    parts[arguments.part]()
 
 
 if __name__ == "__main__":

@@ -2,7 +2,8 @@
 
 cimport numpy as cnp
 from cython.parallel cimport prange, threadid
-from libc.math cimport INFINITY, M_LN2, M_LOG2E, M_SQRT2, NAN, ceil, isfinite, isnan, log2, sqrt
+from libc.math cimport (INFINITY, M_LN2, M_LOG2E, M_SQRT2, NAN, ceil, copysign, exp, fabs, isfinite,
+                        isnan, log, log2, sqrt)
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memmove, memset
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
@@ -46,3 +47,5 @@ include "qrnn/products.pxi"
 include "qrnn/head.pxi"
 include "qrnn/layers.pxi"
 include "qrnn/members.pxi"
+
+include "forecast/kalman.pxi"

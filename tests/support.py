@@ -84,3 +84,9 @@ def saved_draws(model, expected):
         return model.sample(*expected["arguments"], rng=0, **options)
     frame = model.sample_frame(*expected["arguments"], rng=0)
     return np.clip(model.logpdf(frame), -1e9, 1e9)
+
+
+def coverage_of(paths, truth):
+    """The share inside the central 90% of the last axis."""
+    low, high = np.quantile(paths, [0.05, 0.95], axis=-1)
+    return np.mean((low <= truth) & (truth <= high))

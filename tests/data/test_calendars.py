@@ -1,5 +1,7 @@
 """A forecast's times go on as the series' did."""
 
+from datetime import datetime
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -104,7 +106,8 @@ def test_a_dated_x_is_joined_by_date():
     np.testing.assert_allclose(means, 10 * x[means.index], atol=1)
     with pytest.raises(ValueError, match="lacks 1 of them, the first being 2024-10-28"):
         forecaster.forecast(series, x=x.drop(days[332]))
-    assert forecaster.backtest(series, "2024-09-01", x=x).origins[0] == pd.Timestamp("2024-09-01")
+    origins = forecaster.backtest(series + 1, "2024-09-01", x=x).origins
+    assert origins[0] == pd.Timestamp("2024-09-01")
 
 
 def test_days_go_on_across_a_change_of_the_clocks_at_midnight():
@@ -132,14 +135,11 @@ def test_a_polars_date_column_comes_back_as_dates():
     assert found["day"].to_list() == days[98:]
 
 
-@pytest.mark.parametrize(
-    "index",
-    [pd.Index(np.arange(2020, 1620, -1)), pd.Index(np.argsort(VALUES), name="year")],
-    ids=["falling", "named"],
-)
-def test_whole_numbers_that_may_be_times_out_of_order_are_not_passed_over(index):
+def test_whole_numbers_that_may_be_times_out_of_order_are_not_passed_over():
+    with pytest.raises(ValueError, match="sort_index"):
+        fr.fit_forecaster(pd.Series(VALUES, np.arange(2020, 1620, -1)), 3, **QUICK)
     with pytest.warns(UserWarning, match="sort_index"):
-        fr.fit_forecaster(pd.Series(VALUES, index), 3, **QUICK)
+        fr.fit_forecaster(pd.Series(VALUES, np.arange(420, 20, -1)), 3, **QUICK)
 
 
 @pytest.mark.filterwarnings("error")
@@ -147,3 +147,104 @@ def test_the_row_numbers_of_a_reversed_table_are_not_times():
     series = pd.Series(VALUES[::-1])[::-1]
     forecaster = fr.fit_forecaster(series, 3, **QUICK)
     assert np.array_equal(*(forecaster.sample(9, own, rng=0) for own in (series, VALUES)))
+
+
+MONTHS = pd.date_range("2015-01-01", periods=63, freq="MS")
+
+
+@pytest.mark.parametrize(
+    ("times", "ahead"),
+    [
+        (DAYS[:60].strftime("%Y%m%d").astype(int), DAYS[60:63]),
+        (DAYS[:60].strftime("%Y%m%d").astype(float), DAYS[60:63]),
+        (MONTHS[:60].strftime("%Y%m").astype(int), MONTHS[60:]),
+        (MONTHS[:60].strftime("%b %Y"), MONTHS[60:]),
+        (1960.0 + np.arange(60), [2020, 2021, 2022]),
+        (pd.Index(np.arange(1960, 2020), name="year"), [2020, 2021, 2022]),
+        ((2015 + np.arange(60) / 12).round(3), pytest.approx([2020, 2020.083, 2020.167], abs=0.01)),
+    ],
+)
+def test_times_as_numbers_or_names_are_read_in_order_and_with_their_gaps(times, ahead):
+    series = pd.Series(np.arange(-9.0, 51) + VALUES[:60] / 99, times).drop(times[[30, 57]])[::-1]
+    mean = fr.fit_forecaster(series, 3, rng=0).forecast(series, rng=0).mean()
+    np.testing.assert_allclose(mean, [51, 52, 53], atol=0.2)
+    assert list(mean.index) == (list(ahead) if isinstance(ahead, pd.Index) else ahead)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        [f"Q{4 - k % 4} {2020 - k // 4}" for k in range(60)],
+        [20001 + 10 * (k // 4) + k % 4 for k in range(60)],
+        [200001 + 100 * (k // 52) + k % 52 for k in range(60)],
+    ],
+)
+def test_times_in_a_code_of_their_own_are_refused(times):
+    frame = pd.DataFrame({"t": times, "y": VALUES[:60]})
+    for series, names in ((frame.set_index("t")["y"], {}), (frame, {"time_col": "t"})):
+        with pytest.raises((TypeError, ValueError), match="to_datetime"):
+            fr.fit_forecaster(series, 3, **names)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.date_range("2020", periods=63, freq="SMS"),
+        pd.date_range("2020", periods=63, freq="SME"),
+        pd.date_range("1700", periods=323, freq="YS"),
+        pd.date_range("1700", periods=3843, freq="MS"),
+        pd.date_range("2024-07-01", periods=103).tz_localize(
+            "America/Santiago", nonexistent="shift_forward"
+        ),
+        pd.date_range("2024-07-01", periods=73).tz_localize(  # whose last day starts at 01:00
+            "America/Santiago", nonexistent="shift_forward"
+        ),
+    ],
+    ids=["1st and 15th", "15th and last", "years", "months", "no midnight", "none lately"],
+)
+@pytest.mark.parametrize("dropped", [[], [5, 20]])
+def test_an_unusual_calendar_goes_on_as_it_ran(times, dropped):
+    series = pd.Series(np.resize(VALUES, len(times) - 3), list(times[:-3])).drop(times[dropped])
+    assert list(fr.fit_forecaster(series, 3, **QUICK).forecast(series).index) == list(times[-3:])
+
+
+@pytest.mark.parametrize("write", [str, lambda time: datetime.fromisoformat(str(time))])
+def test_days_with_changing_offsets_follow_the_clock_on_the_wall(write):
+    days = pd.date_range("2024-03-01", periods=63, tz="Europe/Berlin")
+    series = pd.Series(VALUES[:60], pd.Index(list(map(write, days[:60])), object))
+    ahead = fr.fit_forecaster(series, 3, **QUICK).forecast(series).index
+    assert list(ahead) == list(days[60:].tz_localize(None))
+
+
+def test_freq_gives_a_step_that_the_times_do_not_show():
+    times = pd.date_range("2020", periods=63, freq="SMS-10")
+    series = pd.Series(VALUES[:60], list(times[:60]))
+    forecaster = fr.fit_forecaster(series, 3, freq="SMS-10", **QUICK)
+    assert list(forecaster.forecast(series).index) == list(times[60:])
+    with pytest.raises(ValueError, match="MS"):
+        fr.fit_forecaster(series, 3, freq="MS")
+
+
+def test_blank_rows_are_passed_over():
+    frame = pd.DataFrame({"t": DAYS[:60].astype(str), "y": VALUES[:60]})
+    blank, indexed = frame.reindex(range(63)), frame.reindex(range(63)).set_index("t")
+    for series, names in ((frame, {"time_col": "t"}), (blank, {"time_col": "t"}), (indexed, {})):
+        forecast = fr.fit_forecaster(series, 3, **names, **QUICK).forecast(series)
+        assert list(forecast.index) == list(DAYS[60:63])
+
+
+@pytest.mark.parametrize(
+    ("frequency", "length", "seasons"),
+    [
+        ("MS", 40, "12"),
+        ("QE", 40, "4"),
+        ("W", 110, "52.1786"),
+        ("B", 40, "5"),
+        ("D", 40, "7"),
+        ("h", 100, "24"),
+    ],
+)
+def test_dates_give_the_seasons_unless_those_are_given(frequency, length, seasons):
+    series = pd.Series(VALUES[:length], pd.date_range("2020", periods=length, freq=frequency))
+    assert f"seasons of {seasons} steps" in fr.fit_forecaster(series, 3).summary()
+    assert "seasons" not in fr.fit_forecaster(series, 3, 1).summary()

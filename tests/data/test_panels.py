@@ -98,3 +98,34 @@ def test_a_column_of_times_among_the_variables_is_named():
     frame = pd.DataFrame({"sold": np.arange(50.0), "day": pd.date_range("2024", periods=50)})
     with pytest.raises(TypeError, match=r"column 'day'.*time_col"):
         fr.fit_forecaster(frame, 3)
+
+
+def test_x_may_name_a_long_frames_own_columns():
+    rng, frame = np.random.default_rng(2), pd.concat(SHOPS, names=["shop"]).reset_index()
+    frame["offer"] = rng.integers(2, size=len(frame))
+    frame["sold"] *= 1 + frame["offer"]
+    is_past, names = frame["day"] < DAYS[117], {"id_col": "shop", "time_col": "day"}
+    forecaster = fr.fit_forecaster(frame[frame["day"] < DAYS[90]], 3, x=["offer"], **names, **QUICK)
+    apart = forecaster.forecast(frame[is_past], 0, x=frame[~is_past].drop(columns="sold"))
+    together = forecaster.forecast(frame.assign(sold=frame["sold"].where(is_past)), 0, x=["offer"])
+    assert np.array_equal(apart.paths, together.paths)
+    expected = frame["shop"].map(LEVELS) * (1 + frame["offer"])
+    np.testing.assert_allclose(apart.to_frame()["mean"], expected[~is_past], rtol=0.05)
+    assert forecaster.backtest(frame, DAYS[90], 0, x=["offer"]).coverage > 0.8
+    with pytest.raises(ValueError, match="must end with a row for each of the 3 steps"):
+        forecaster.forecast(frame, x=["offer"])
+    with pytest.raises(ValueError, match="x names 'price'"):
+        fr.fit_forecaster(frame, 3, x=["offer", "price"], **names)
+
+
+def test_a_log_of_sales_needs_to_be_told_what_its_absent_days_mean():
+    rng = np.random.default_rng(0)
+    frame = LONG.assign(sold=rng.poisson(0.4, len(LONG)))
+    log = frame[frame["sold"] > 0]
+    with pytest.raises(ValueError, match='missing="zero"'):
+        fr.fit_forecaster(log, 3, **NAMES)
+    forecast = fr.fit_forecaster(log, 3, missing="zero", **NAMES, **QUICK).forecast(log, 0)
+    assert {each.index[0] for each in forecast.values()} == {log["day"].max() + DAYS.freq}
+    assert forecast.paths.mean() == pytest.approx(0.4, abs=0.15)
+    unknown = fr.fit_forecaster(log, 3, missing="unknown", **NAMES, **QUICK).forecast(log, 0)
+    assert unknown.paths.mean() > 1

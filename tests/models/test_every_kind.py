@@ -111,7 +111,7 @@ def test_columns_in_another_order_are_matched_and_other_names_refused(table):
         lambda t: fitted.cdf(t[:2], x[:2], paired=True),
         lambda t: fitted.check(t, x, rng=0).counts,
         lambda t: lagged.sample(2, y, 0, x=t[: len(Y)]),
-        lambda t: lagged.backtest(t, 290, 0, x=y, size=2).scores,
+        lambda t: lagged.backtest(t + 1, 290, 0, x=y, size=2).scores,
         lambda t: crps_scorer(estimator, x[:9], t[:9]),
     ):
         assert np.array_equal(call(y.iloc[:, ::-1]), call(y))

@@ -82,7 +82,7 @@ def test_a_tables_relations():
 def test_a_forecasters_seasons_and_point_mass():
     sold = pd.Series(RNG.poisson(np.tile([0.1, 3, 5], 80)), name="sold")
     forecaster = fr.fit_forecaster(sold, 3, 3, rng=0, steps=5)
-    assert re.search("sold +whole numbers.*point mass at 0.*seasons of 3", forecaster.summary())
+    assert re.search("sold +whole numbers.*seasons of 3.*point mass at 0", forecaster.summary())
     assert repr(forecaster).startswith("<flatrank Forecaster of sold: 3 steps")
 
 

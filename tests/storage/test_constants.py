@@ -20,16 +20,25 @@ FREE_MODULES = r"plots|summary|cubature\.\w+"
 # These are a part of the format. To change one, move it into the record and migrate.
 FIXED = {
     "ACTIVITY_SPANS": "(3, 12, 48)",
+    "CALENDAR_EVENTS": (
+        "('day of the month', 'last day of the month', 'first weekday of the month', "
+        "'last weekday of the month', 'date', \"weekday's turn in a month\", "
+        "\"weekday's last turn in a month\", 'days from Easter')"
+    ),
     "CYCLES": "{'hour': 24, 'day of the month': 31, 'month': 12, 'weekday': 7}",
-    "DATE_PARTS": "(*CYCLES, 'year')",
+    "DATE_PARTS": "(*CYCLES, 'year', 'year and month')",
     "GRID_POINTS": "2 ** 16",
     "IDENTITY": "Curve(np.array([0.0, 1]), np.array([0.0, 1]))",
     "LEAK": "1e-06",
     "LEAST_CHANCE": "1e-07",
+    "MEAN_SIZE": "0.8",
     "NUDGE": "1e-09",
+    "PRINTED_CHANGES": "16",
+    "PRIOR_STEPS": "(120, 1.5)",
     "RECENT_LAGS": "3",
     "REDRAWS": "30",
     "SCALES": "('scores', 'plain', 'logs', 't')",
+    "SHARED_STEPS": "(120, 1.5)",
     "TAIL_STEPS": "np.append(np.linspace(0, 3, 61)[1:], 40)",
     "TRIES": "5000",
 }

@@ -61,7 +61,7 @@ def test_names_are_saved_as_typed(tmp_path):
 def test_files_of_the_later_formats_draw_as_they_did(file):
     """Each has a JSON file beside it with what the release that wrote it drew, and from what."""
     expected, model = json.loads(file.with_suffix(".json").read_text()), fr.load(file)
-    assert list(model.columns) == expected["columns"]
+    assert list(model.columns or ()) == (expected["columns"] or [])
     draws = saved_draws(model, expected)
     np.testing.assert_allclose(draws, expected["draws"], rtol=1e-3, atol=1e-3)
 

@@ -21,6 +21,7 @@ from .base import (
 )
 from .config import __version__, show_config
 from .cpu import shuffled
+from .kalman import Filtered, KalmanSettings, Track
 from .qrnn import (
     BATCH,
     LEVEL_WEIGHTS,
@@ -51,7 +52,9 @@ __all__ = [
     "Epochs",
     "Evaluator",
     "Feed",
+    "Filtered",
     "HostFunction",
+    "KalmanSettings",
     "Law",
     "Moments",
     "Outcome",
@@ -62,6 +65,7 @@ __all__ = [
     "Ranking",
     "Scalar",
     "Stream",
+    "Track",
     "__version__",
     "deliver",
     "hand_over",

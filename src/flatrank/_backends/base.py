@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .._core import Array
+from .kalman import Filtered, KalmanSettings, Track
 from .qrnn import QRNN, QRNNData, QRNNSettings
 
 Scalar: TypeAlias = Any  # a float, or a 0-d float64 array on a device
@@ -380,4 +381,18 @@ class Backend(ABC):
         interval's nearer end.
 
         For classes the gradient is that of -log p, and the loss that is reported is 1 - p.
+        """
+
+    @abstractmethod
+    def kalman_filter(self, settings: KalmanSettings, tracks: list[Track]) -> list[Filtered]:
+        """Filter each series under all the settings. Its arrays are on the host, in float64."""
+
+    @abstractmethod
+    def kalman_whiten(
+        self, settings: KalmanSettings, setting: int, track: Track, terms: NDArray[np.float64]
+    ) -> None:
+        """Replace terms (n, width) by their standardised innovations under one setting.
+
+        Least squares on those is generalised least squares. A row is 0 where the track's value is
+        missing, and at its first value.
         """

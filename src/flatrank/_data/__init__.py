@@ -1,11 +1,12 @@
 """Reading users' tables, inputs and series."""
 
-from .calendar import Calendar
+from .calendar import Calendar, read_frequency
 from .column_types import ColumnType
 from .frames import from_pandas
 from .inputs import Inputs, describe_inputs
+from .known import known_around, known_during
 from .layout import Layout, read_y
-from .panel import LongColumns, Panel, split_series, split_x
+from .panel import LongColumns, Panel, named_columns, names_in, read_panel, split_series, split_x
 from .reader import Labels, Table, Times, match_names
 from .rows import read_groups, repeat_rows
 from .schema import (
@@ -17,7 +18,7 @@ from .schema import (
     describe_x,
     groups_by_value,
 )
-from .series import Series, known_ahead, known_during, read_series
+from .series import Series
 from .supports import read_bounds, read_whole_numbers
 
 __all__ = [
@@ -40,12 +41,15 @@ __all__ = [
     "describe_x",
     "from_pandas",
     "groups_by_value",
-    "known_ahead",
+    "known_around",
     "known_during",
     "match_names",
+    "named_columns",
+    "names_in",
     "read_bounds",
+    "read_frequency",
     "read_groups",
-    "read_series",
+    "read_panel",
     "read_whole_numbers",
     "read_y",
     "repeat_rows",

@@ -1,10 +1,9 @@
-"""Time: reading it, and the steps in which it goes on. pandas does the arithmetic."""
+"""The steps in which time goes on. pandas does the arithmetic."""
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -46,8 +45,15 @@ class Calendar:
         if isinstance(like, pd.TimedeltaIndex):
             return pd.timedelta_range(first, unit=like.unit, **options)
         if isinstance(like, pd.DatetimeIndex):
-            clocks = {"ambiguous": True, "nonexistent": "shift_forward"}
-            return pd.date_range(first, unit=like.unit, **options, **clocks)
+            if like.tz is None or not _is_daily(self.typical):
+                return pd.date_range(first, unit=like.unit, **options)
+            # Days follow the clock on the wall, on which a midnight may be skipped.
+            wall = pd.date_range(
+                _on_the_wall(like[:0].insert(0, first))[0], unit=like.unit, **options
+            )
+            return wall.tz_localize(like.tz, np.ones(length, bool), "shift_forward")
+        if like.dtype.kind == "f":
+            return pd.Index(first + step * np.arange(length), name=like.name)
         return pd.RangeIndex(first, first + length * step, step, name=like.name)
 
     def _check_record(self) -> None:
@@ -55,81 +61,99 @@ class Calendar:
         require((np.diff([-1e-9, *self.week, WEEK]) > 0).all(), 0 <= (self.typical or 0) < np.inf)
 
 
-def as_times(argument: str, index: Any) -> Any:
-    """A pandas index as dates, periods or durations, or None if it holds other labels."""
-    import pandas as pd
+def _is_daily(typical: float | None) -> bool:
+    """Or slower."""
+    return (typical or 0) > 0.9 * 86400
 
-    if isinstance(index, pd.CategoricalIndex):
-        index = index.astype(index.categories.dtype)
-    if isinstance(index.dtype, pd.ArrowDtype):
-        index = pd.Index(index.tolist(), name=index.name)
-    if index.inferred_type in ("date", "datetime"):
-        index = pd.DatetimeIndex(index)
-    elif index.inferred_type == "string":
-        index = _parse(argument, index)
-    if not isinstance(index, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex):
+
+def _on_the_wall(times: Any) -> Any:
+    """Without their zone. The first moment of a day counts as its midnight."""
+    wall = times.tz_localize(None)
+    if times.tz is None:
+        return wall
+    dawn = wall.normalize().tz_localize(times.tz, np.ones(len(wall), bool), "shift_forward")
+    return wall.where(times != dawn, wall.normalize())
+
+
+def read_frequency(freq: Any) -> Calendar | None:
+    if freq is None:
         return None
-    if index.hasnans:
-        raise ValueError(f"{argument} has {index.isna().sum()} rows with no time; drop them")
-    return index
-
-
-def _parse(argument: str, text: Any) -> Any:
-    """Only a year that comes first says whether the month or the day comes next."""
     import pandas as pd
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of the very ambiguity that is settled below
-        options = {"errors": "coerce", "utc": text.str.contains(r":\d\d(?:Z|[+-]\d)").any()}
-        orders = [False] if text.str.match(r"\d{4}").all() else [False, True]
-        readings = [pd.to_datetime(text, dayfirst=order, **options) for order in orders]
-    whole = [times for times in readings if not times.hasnans]
-    if len(whole) == 2 and not whole[0].equals(whole[1]):
-        fault = "which can be read with the day first or the month first"
-    elif whole or max(times.notna().mean() for times in readings) < 0.3:
-        return whole[0] if whole and whole[0].year.min() > 1 else None
-    else:
-        fault = "and not all in that form"
-    raise ValueError(
-        f"{argument}'s times are ambiguous text such as {text[0]!r}, {fault}; "
-        "convert them with pandas.to_datetime and a format"
-    )
+    try:
+        offset = pd.tseries.frequencies.to_offset(freq)
+        times = pd.date_range("2001-01-01", periods=6, freq=offset)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f'freq must be a pandas frequency, such as "D" or "MS": {error}') from None
+    return _of_offset(offset, _typical(times))
 
 
-def place_times(argument: str, index: Any, trained: Calendar | None) -> tuple[Calendar, Any, Any]:
+def _typical(times: Any) -> float | None:
+    """Seconds in a step."""
+    if hasattr(times, "start_time"):
+        return float(((times[0] + 1).start_time - times[0].start_time).total_seconds())
+    return (times[1:] - times[:-1]).median().total_seconds() if len(times) > 1 else None
+
+
+def place_times(
+    argument: str, index: Any, trained: Calendar | None
+) -> tuple[Calendar | None, Any, Any]:
     """For rising times: their calendar, the index with missing times put in, and their places."""
-    import pandas as pd
-
-    if pd.api.types.is_integer_dtype(index):
+    if index.dtype.kind == "f":
+        return _place_fractions(index)
+    if index.dtype.kind in "iu":
         candidates = [Calendar(offset=int(np.gcd.reduce(np.diff(index))) or 1)]
     else:
         candidates = _candidates(index, trained)
     for calendar in candidates:
-        for length in (len(index), 2 * len(index), MAX_STRETCH * len(index)):
-            try:
-                full = calendar.times(index[0], length, index)
-            except (ValueError, TypeError, OverflowError):  # as past the last date that pandas has
-                break
-            if full[-1] >= index[-1]:
-                places = full.get_indexer(index) if full.is_unique else np.array([-1])
-                # Times that all skip alike have another step, and no gaps.
-                if places.min() >= 0 and (len(places) < 4 or np.gcd.reduce(places) == 1):
-                    return calendar, full[: places[-1] + 1], places
-                break
+        full = _spanning(calendar, index)
+        places = full.get_indexer(index) if full is not None and full.is_unique else np.array([-1])
+        # Times that all skip alike have another step, and no gaps.
+        if places.min() >= 0 and (len(places) < 4 or np.gcd.reduce(places) == 1):
+            full = full[: places[-1] + 1]
+            if calendar.typical and len(full) > len(index):
+                calendar = replace(calendar, typical=_typical(full))
+            return calendar, full, places
     spacing = "evenly spaced"
     if trained is not None:
         spacing = "spaced as in training" + f" ({trained.frequency})" * bool(trained.frequency)
-    raise ValueError(f"{argument}'s times are not {spacing}, gaps aside; resample it")
+    advice = "resample it, or give freq=" + ", in their own time zone" * (
+        str(getattr(index, "tz", "")) == "UTC"
+    )
+    raise ValueError(f"{argument}'s times are not {spacing}, gaps aside; {advice}")
+
+
+def _spanning(calendar: Calendar, index: Any) -> Any:
+    """The calendar's times from the index's first to its last or later, or None."""
+    length = len(index)
+    while length <= MAX_STRETCH * len(index):
+        try:
+            full = calendar.times(index[0], length, index)
+        except (ValueError, TypeError, OverflowError):  # as past the last date that pandas has
+            return None
+        if full[-1] >= index[-1]:
+            return full
+        length += max(1, length * int((index > full[-1]).sum()) // len(index))
+    return None
+
+
+def _place_fractions(index: Any) -> tuple[Calendar | None, Any, Any]:
+    """Such as 2000.083. If they are not evenly spaced but for rounding, only their order counts."""
+    gaps = np.diff(index)
+    steps = np.rint(gaps / np.median(gaps[gaps < 1.5 * gaps.min()])) if len(gaps) else gaps
+    if len(gaps) and steps.sum() < MAX_STRETCH * len(index):
+        step, places = (index[-1] - index[0]) / steps.sum(), np.append(0, steps.cumsum())
+        if np.abs(index - index[0] - step * places).max() < step / 4:
+            calendar = Calendar(offset=step)
+            return calendar, calendar.times(index[0], int(places[-1]) + 1, index), places
+    return None, None, np.arange(len(index))
 
 
 def _candidates(index: Any, trained: Calendar | None) -> Any:
     """Likeliest first."""
     import pandas as pd
 
-    if isinstance(index, pd.PeriodIndex):
-        typical = ((index[0] + 1).start_time - index[0].start_time).total_seconds()
-    else:
-        typical = (index[1:] - index[:-1]).median().total_seconds() if len(index) > 1 else None
+    typical = _typical(index)
     if trained and not isinstance(index, pd.PeriodIndex) and not (index.freq and trained.typical):
         yield trained
     if trained and not isinstance(index, pd.PeriodIndex) and not trained.typical:
@@ -145,6 +169,8 @@ def _candidates(index: Any, trained: Calendar | None) -> Any:
 def _inferred(index: Any, typical: float) -> Any:
     import pandas as pd
 
+    if isinstance(index, pd.DatetimeIndex) and _is_daily(typical):
+        index = _on_the_wall(index)
     least = (index[1:] - index[:-1]).min()
     if isinstance(index, pd.DatetimeIndex):
         if week := _times_of_week(index.tz_localize(None), least.total_seconds()):
@@ -154,6 +180,8 @@ def _inferred(index: Any, typical: float) -> Any:
             parts = (index[start : start + length] for start in starts)
             votes = Counter(pd.DatetimeIndex(p, freq="infer").freq for p in parts if len(p) > 2)
             yield from (_of_offset(step, typical) for step, _ in votes.most_common() if step)
+        if 13 <= least.days <= 16:  # twice a month, which pandas does not infer
+            yield from (Calendar(name, typical=typical) for name in ("SMS", "SME", "SMS-16"))
         if least.days >= 27:
             yield Calendar(months=(round(least.days / 30.4), int(index.day.max())), typical=typical)
     yield _of_offset(pd.tseries.frequencies.to_offset(least), typical)
@@ -171,7 +199,7 @@ def _of_offset(offset: Any, typical: float | None) -> Calendar:
 def _times_of_week(wall: Any, least: float) -> tuple[float, ...]:
     """If the series keeps to them, fills most of them, and leaves much of the week out."""
     seconds = np.asarray(wall.day_of_week * 86400 + (wall - wall.normalize()).total_seconds())
-    slots, weeks = np.unique(seconds), (wall[-1] - wall[0]).total_seconds() / WEEK
+    slots, weeks = np.unique(seconds), (wall[-1].timestamp() - wall[0].timestamp()) / WEEK
     keeps = (
         weeks >= 1.5 and len(slots) < 0.9 * WEEK / least and len(wall) > 0.7 * weeks * len(slots)
     )

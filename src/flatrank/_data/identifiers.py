@@ -6,40 +6,47 @@ from typing import Any
 import numpy as np
 
 from .._core import Indices, plain_name
-from .reader import Labels, Table
+from .reader import Labels, Table, Times
 from .rows import group_numbers
 from .schema import FEW_GROUPS, FEW_LEVELS, groups_by_value
-from .text import refuse_amounts, refuse_unconverted
+from .text import are_personal, refuse_amounts, refuse_unconverted
 
 
 def find_identifiers(
     table: Table, named: Any, groups: Indices | None, *, by_default: bool
 ) -> tuple[set[int], list[Indices]]:
-    """Their places, and the rows' groups under each one that repeats."""
+    """Their places, and the rows' groups under each one that repeats.
+
+    Beside other columns, e-mail addresses and the like are identifiers even if not `by_default`.
+    """
     chosen, texts = _places_of(named, table), {}
     for index in sorted(set(range(table.width)) - chosen):
         field = table.field(index)
         if isinstance(field, Labels) and not field.is_declared and field.names:
+            if (by_default or table.width > 1) and are_personal(field):
+                _warn(table.label(index))
+                chosen.add(index)
+                continue
             refuse_unconverted(table.label(index), field)
             refuse_amounts(table.label(index), field)
             texts[index] = field.codes[field.codes >= 0], field.codes >= 0
     groupings = _groupings(table, chosen)
-    pending = [
-        np.arange(table.rows),
-        *groupings,
-        *([] if groups is None else [groups]),
-    ] * by_default
+    others = [np.arange(table.rows), *([] if groups is None else [groups])] * by_default
+    pending = [(each, True) for each in groupings] + [(each, False) for each in others]
     while pending:
-        if (owners := pending.pop(0)).max() < min(FEW_GROUPS, table.rows - 1):
-            continue
+        owners, is_of_people = pending.pop(0)
+        are_many = owners.max() >= min(FEW_GROUPS, table.rows - 1)
         for index, (codes, present) in list(texts.items()):
             counts = groups_by_value(codes, owners[present])
-            if len(counts) > FEW_LEVELS or np.mean(counts == 1) > 0.5:
+            are_rare = len(counts) > FEW_LEVELS or np.mean(counts == 1) > 0.5
+            if (by_default and are_many and are_rare) or (
+                is_of_people and _are_own(codes, owners[present])
+            ):
                 _warn(table.label(index))
                 del texts[index]
                 chosen.add(index)
                 groupings += (more := _groupings(table, {index}))
-                pending += more
+                pending += [(each, True) for each in more]
     return chosen, groupings
 
 
@@ -48,21 +55,53 @@ def _places_of(named: Any, table: Table) -> set[int]:
     given = [] if named is None else named if isinstance(named, list | set) else [named]
     given = list(named) if isinstance(named, tuple) and plain_name(named) not in names else given
     if unknown := [name for name in given if plain_name(name) not in names]:
-        raise ValueError(f"identifiers names {unknown}, but the columns are {list(names)}")
+        raise ValueError(
+            f"identifiers names {unknown}, but y's columns are {list(names)}. "
+            "Leave an identifier out of x, and give it as groups="
+        )
     return {index for index, name in enumerate(names) if name in map(plain_name, given)}
 
 
+def _are_own(codes: Indices, owners: Indices) -> bool:
+    """Whether nearly every value is one owner's, and nearly every owner has one value."""
+    if not len(codes):
+        return False
+    counts = groups_by_value(codes, owners), groups_by_value(owners, codes)
+    return len(codes) > 1.5 * counts[0].sum() > 3 and all(
+        np.mean(c[c > 0] == 1) > 0.8 for c in counts
+    )
+
+
 def _groupings(table: Table, columns: set[int]) -> list[Indices]:
-    """A value in most of the rows, such as "unknown", makes no group."""
+    """A row with no value, or with that of most rows, such as "unknown", has no owner."""
     groupings = []
     for index in sorted(columns):
         groups = group_numbers(table, index)
-        alone = (np.bincount(groups) > table.rows / 2)[groups]
-        groups = np.unique(
-            np.where(alone, -1 - np.arange(table.rows), groups), return_inverse=True
-        )[1]
+        is_ownerless = _are_missing(table, index) | (np.bincount(groups) > table.rows / 2)[groups]
+        groups = _completed(table, np.where(is_ownerless, -1, groups))
+        groups = np.where(groups < 0, -1 - np.arange(table.rows), groups)
+        groups = np.unique(groups, return_inverse=True)[1]
         groupings += [groups] * int(groups.max() + 1 < table.rows)
     return groupings
+
+
+def _completed(table: Table, owners: Indices) -> Indices:
+    """A row with no owner joins those that have its value in a column of owners' own values."""
+    for index in range(table.width if (owners < 0).any() else 0):
+        codes, is_present = group_numbers(table, index), ~_are_missing(table, index)
+        is_told = is_present & (owners >= 0)
+        if _are_own(codes[is_told], owners[is_told]):
+            by_code = owners.max() + 1 + np.arange(codes.max() + 1)
+            by_code[codes[is_told]] = owners[is_told]
+            owners = np.where(is_present & ~is_told, by_code[codes], owners)
+    return owners
+
+
+def _are_missing(table: Table, index: int) -> Any:
+    field = table.field(index)
+    if isinstance(field, Labels):
+        return field.codes < 0
+    return np.isnan(field.days if isinstance(field, Times) else field)
 
 
 def _warn(label: str) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._core import MAX_INPUTS, Floats, Indices, Name, refuse_entries, require, stored
 from .reader import Field, Labels, Table, Times, as_labels, check_columns, match_names
-from .text import WHOLE_NUMBER, are_whole_numbers, refuse_unconverted
+from .text import WHOLE_NUMBER, are_personal, are_whole_numbers, digest, refuse_unconverted
 
 FEW_LEVELS = 100  # with more, a new level is to be expected
 FEW_GROUPS = 20  # fewer are sites or batches, and no people
@@ -98,7 +98,7 @@ class Schema:
 
 
 def describe_x(x: Any, groups: Indices | None = None) -> Schema:
-    """A level that only one row has, or one group, is not kept."""
+    """A level that only one row has, or one group, is not kept; a personal one, as a digest."""
     table = Table("x", x)
     check_columns("x", table.width, MAX_INPUTS)
     levels: list[tuple[str, ...] | None] = [None] * table.width
@@ -116,7 +116,10 @@ def describe_x(x: Any, groups: Indices | None = None) -> Schema:
                 seen = groups_by_value(field.codes[field.codes >= 0], groups[field.codes >= 0])
             order = np.argsort(-counts * (seen > 1), kind="stable")[: np.count_nonzero(seen > 1)]
             levels[index] = tuple(dict.fromkeys(field.names[code] for code in order)) or ("",)
-            numbered += [index] * are_whole_numbers(field)
+            if not field.is_declared and are_personal(field):
+                levels[index] = tuple(map(digest, levels[index] or ()))
+            elif are_whole_numbers(field):
+                numbered.append(index)
             partial += [index] * (len(order) < len(counts))
     return Schema(table.names, tuple(levels), tuple(zones), tuple(numbered), tuple(partial))
 
@@ -142,6 +145,8 @@ def _category(label: str, field: Field, levels: tuple[str, ...], is_partial: boo
         raise TypeError(f"{label} must hold labels such as {levels[0]!r:.40}, not dates")
     codes, names, *_ = as_labels(label, field) if isinstance(field, np.ndarray) else field
     places = {level: place for place, level in enumerate(levels)}
+    if levels[0].startswith("#"):
+        places |= {name: places[key] for name in names if (key := digest(name)) in places}
     unknown = [name for name in names if name not in places]
     if unknown and len(levels) < FEW_LEVELS and not is_partial:
         warnings.warn(

@@ -47,6 +47,7 @@ ADDED: dict[str, Record] = {
     "ramps": {"reach": 40.0},
     "numeric": {"farthest_score": 6.0, "grid": None},
     "sizes": {"most_levels": 32, "reach": 10.0},
+    "outlier_scales": {"is_total": False, "bend": np.inf},
     "mixture": {"spread_reach": 5.0, "least_chance": 1e-4},
     "is_panel": {
         "outliers": {"recurring": 3, "ratio": 4.0, "least_values": 20, "beside": 8},
@@ -68,6 +69,7 @@ ADDED: dict[str, Record] = {
         ),
         "input_gain": 3.0,
         "recent_values": 3,
+        "network_rows": None,
         "point_mass_spans": (0.3, 4.0, 16.0, 200.0),
     },
 }
@@ -166,7 +168,7 @@ def _forecaster(record: Record) -> Record:
     calendar = record["step"] or None
     if isinstance(calendar, str):
         calendar = {"frequency": calendar, "months": (), "week": (), "typical": None}
-    method = {**record, "part": "direct", "autoregression": record["linear"]}
+    method = {**record, "part": "direct", "autoregression": record["linear"], "bases": ()}
     if record["kind"] == "forecaster":
         model, scaling = record["model"], record["scaling"]
         method |= record["support"] | {
@@ -181,4 +183,6 @@ def _forecaster(record: Record) -> Record:
         "calendar": calendar,
         "columns": record.get("columns", dict.fromkeys(["id", "time", "target"])),
         "method": method,
+        "missing": "unknown",
+        "training": None,
     }

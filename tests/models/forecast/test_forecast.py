@@ -61,7 +61,7 @@ def test_growth_in_proportion_carries_on():
     np.testing.assert_allclose(
         forecaster.forecast(series[:400], rng=0).mean(), series[400:], rtol=0.1
     )
-    with pytest.raises(ValueError, match="history must be positive"):
+    with pytest.raises(ValueError, match="0 values that are positive"):
         forecaster.sample(1, -series)
 
 
@@ -100,7 +100,7 @@ def test_a_break_across_a_gap_does_no_harm():
     np.testing.assert_allclose(
         forecaster.sample(500, series, rng=0).T - [600, 601, 602], 0, atol=0.3
     )
-    assert not {98, 99, 100} & set(forecaster.backtest(series, 90, stride=1, size=2).origins)
+    assert not {98, 99, 100} & set(forecaster.backtest(-series + 1e3, 90, stride=1, size=2).origins)
 
 
 def test_known_inputs_move_the_forecast():
@@ -138,7 +138,7 @@ def test_a_time_index_is_carried_on_and_its_missing_times_are_gaps(frequency, zo
     )
     whole = pd.Series(AR3[:200], index[:200], name="load")
     series = whole.drop(index[[50, 51, 120]])
-    forecaster = fr.fit_forecaster(series, 3, lags=4, **QUICK)
+    forecaster = fr.fit_forecaster(series, 3, 1, lags=4, **QUICK)
     forecast = forecaster.forecast(series, size=50, rng=0)
     assert list(forecast.index) == list(forecast.mean().index) == list(index[200:])
     assert list(forecast.quantile([0.1, 0.9]).columns) == [0.1, 0.9]
@@ -146,7 +146,7 @@ def test_a_time_index_is_carried_on_and_its_missing_times_are_gaps(frequency, zo
     masked = whole.reindex(series.index).reindex(whole.index).to_numpy()
     same = fr.fit_forecaster(masked, 3, lags=4, **QUICK).sample(50, masked, rng=0)
     assert np.array_equal(same, forecast.paths)
-    assert forecaster.backtest(series, 190, size=2).origins[0] == series.index[190]
+    assert forecaster.backtest(series + 1, 190, size=2).origins[0] == series.index[190]
     assert np.array_equal(forecaster.sample(50, series[::-1], rng=0), forecast.paths)
 
 
@@ -168,16 +168,21 @@ def test_a_table_is_matched_by_name_saved_and_plotted(tmp_path):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: fr.fit_forecaster(AR3[:50], seasons=48), "need 59 values in a row"),
+        (lambda: fr.fit_forecaster(AR3[:2]), "it has 2 values"),
         (lambda: fr.fit_forecaster([]), "series is empty"),
         (lambda: fr.fit_forecaster([np.nan] * 50), "too short"),
         (lambda: fr.fit_forecaster([1, np.inf] * 50), "series has 50 infinite"),
         (lambda: fr.fit_forecaster(["a"] * 50), "series must hold real numbers"),
         (lambda: fr.fit_forecaster([AR3, np.ones((50, 2))]), r"series\[1\] has 2 columns"),
         (lambda: fr.fit_forecaster(AR3, horizon=0), "horizon must be"),
-        (lambda: fr.fit_forecaster(AR3, seasons=[2.5]), "seasons must be"),
+        (lambda: fr.fit_forecaster(AR3, seasons=[1.5]), "seasons must be"),
         (lambda: fr.fit_forecaster(AR3, x=AR3[1:]), "x has 2999 rows"),
-        (lambda: ar_forecaster().sample(5, AR3[:3]), "history has 3 values, and a forecast needs"),
+        (lambda: ar_forecaster().sample(5, [np.nan]), "history has 0 values, and a forecast needs"),
+        (lambda: ar_forecaster().backtest(AR3, 1999), "inside the span .* start at 2000 or"),
+        (lambda: fr.fit_forecaster(AR3, missing="none"), "missing must be"),
+        (lambda: fr.fit_forecaster(AR3, freq="D"), "freq needs a series with times"),
+        (lambda: fr.fit_forecaster(AR3, freq="fortnight"), "freq must be"),
+        (lambda: fr.fit_forecaster(np.c_[AR3, AR3 * np.nan]), "0 values in column 1"),
         (lambda: ar_forecaster().backtest(AR3, 2999), "no origin"),
     ],
 )

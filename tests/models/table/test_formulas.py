@@ -109,3 +109,24 @@ def test_arrow_dtypes_and_tuples_as_names_come_back(rng):
 def test_integers_that_floats_would_merge_are_refused(rng):
     with pytest.raises(ValueError, match="'serial'"):
         redraw(serial=2**60 + np.arange(200), w=rng.normal(size=200))
+
+
+@pytest.mark.parametrize("step", [1, -1], ids=["in order", "reversed"])
+def test_a_products_own_dependants_do_not_break_it(step):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"count": rng.integers(1, 9, 800), "price": rng.gamma(4, 9, 800).round(2)})
+    table["total"] = (table["count"] * table["price"]).round(2)
+    table["tax"] = (0.08 * table["total"]).round(2)
+    table["shipping"] = np.where(table["total"] < 100, 4.5, 0)
+    draws = fr.fit(table.iloc[:, ::step], rng=0, steps=0).sample_frame(2000, rng=1)
+    assert np.mean(np.abs(draws["total"] - draws["count"] * draws["price"]) < 0.006) > 0.99
+    assert np.mean(np.abs(draws["tax"] - 0.08 * draws["total"]) < 0.006) > 0.99
+    assert np.mean((draws["total"] < 100) == (draws["shipping"] > 0)) > 0.99
+
+
+def test_a_year_and_month_follow_their_date():
+    days = pd.Series(np.random.default_rng(0).choice(pd.date_range("2020", "2023"), 400))
+    table = pd.DataFrame({"day": days, "period": days.dt.strftime("%Y M%m")})
+    draws = fr.fit(table, rng=0, steps=0).sample_frame(2000, rng=1)
+    draws = draws[draws["day"].between(days.min(), days.max())]
+    assert (draws["day"].dt.strftime("%Y M%m") == draws["period"]).all()

@@ -72,3 +72,52 @@ def test_a_level_of_x_that_was_seen_once_is_not_stored(rng, tmp_path):
 def test_an_identifier_that_is_no_column_is_refused(rng):
     with pytest.raises(ValueError, match=r"identifiers names \['card'\]"):
         fr.fit(people(rng), identifiers=["card"])
+
+
+def orders_of(customers, rows=400):
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame(
+        {
+            "name": [f"Person {chr(65 + k % 26)}{k}" for k in range(customers)],
+            "street": [f"{k + 7} Elm Row" for k in range(customers)],
+            "email": [f"p{k}@mail.example" for k in range(customers)],
+            "card": [f"4000 1234 5678 {k:04}" for k in range(customers)],
+            "income": rng.lognormal(10, 0.5, customers).round(2),
+        }
+    )
+    table = people.iloc[rng.integers(customers, size=rows)].reset_index(drop=True)
+    return table.assign(channel=rng.choice(["web", "shop"], rows), paid=rng.gamma(3, 9, rows))
+
+
+def assert_keeps_no_one(model, table, x=None):
+    draws, stored = model.sample_frame(2000 if x is None else 5, x=x, rng=0), pickle.dumps(model)
+    for name in {"name", "street", "email", "card"} & set(table):
+        assert not any(text.encode() in stored for text in table[name].dropna().unique())
+    if "income" in draws:
+        assert draws["income"].isin(table["income"]).mean() < 0.02
+    assert set(draws["channel"]) == {"web", "shop"}
+
+
+@pytest.mark.filterwarnings("ignore:.*looks like an identifier")
+@pytest.mark.parametrize("customers", [12, 40])
+def test_a_few_customers_are_told_by_their_addresses_and_cards(customers):
+    table = orders_of(customers)
+    assert_keeps_no_one(fr.fit(table, rng=0, steps=0), table)
+
+
+@pytest.mark.filterwarnings("ignore:.*looks like an identifier")
+@pytest.mark.parametrize(("customers", "unnamed"), [(12, 0), (60, 1 / 3)])
+def test_what_belongs_to_a_named_identifier_is_hidden_with_it(customers, unnamed):
+    table = orders_of(customers).drop(columns=["email", "card"])
+    table["name"] = table["name"].mask(np.random.default_rng(1).random(400) < unnamed)
+    assert_keeps_no_one(fr.fit(table, identifiers=["name"], rng=0, steps=0), table)
+
+
+@pytest.mark.filterwarnings("ignore:.*looks like an identifier")
+def test_addresses_are_not_kept_with_x_either():
+    table = orders_of(40)
+    y, x = table[["email", "name", "channel"]], table[["paid"]]
+    assert_keeps_no_one(fr.fit(y, x, rng=0, steps=0), y, x)
+    model = pickle.loads(stored := pickle.dumps(fr.fit(table["income"], table[["email"]], rng=0)))
+    assert b"@mail.example" not in stored
+    assert np.corrcoef(model.mean(table[["email"]]), table["income"])[0, 1] > 0.95

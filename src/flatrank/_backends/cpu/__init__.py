@@ -32,6 +32,7 @@ from ..base import (
     Scalar,
     Stream,
 )
+from ..kalman import Filtered, KalmanSettings, Track
 from ..qrnn import LEVEL_WEIGHTS, LEVELS, LOGITS, QRNN, QRNNData, QRNNSettings
 from .threads import ThreadPolicy
 
@@ -277,3 +278,12 @@ class CpuBackend(Backend):
             self._policy,
         )
         return _kernels(state).qrnn_steps(qrnn.tables, qrnn.width, qrnn.outputs, levels, *arguments)
+
+    def kalman_filter(self, settings: KalmanSettings, tracks: list[Track]) -> list[Filtered]:
+        results = _kernels(settings.rules).kalman_filter(settings, tracks, self._policy)
+        return [Filtered(*each) for each in results]
+
+    def kalman_whiten(
+        self, settings: KalmanSettings, setting: int, track: Track, terms: NDArray[np.float64]
+    ) -> None:
+        _kernels(terms).kalman_whiten(settings, setting, track, terms)

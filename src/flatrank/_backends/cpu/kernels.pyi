@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeAlias
 from numpy.typing import NDArray
 
 from ..base import Descent
+from ..kalman import KalmanSettings, Track
 from .threads import ThreadPolicy
 
 _Array: TypeAlias = NDArray[Any]
@@ -210,3 +211,9 @@ class Kernels(Protocol):
         settings: tuple[float, ...],
         policy: ThreadPolicy,
     ) -> _Array: ...
+    def kalman_filter(
+        self, settings: KalmanSettings, tracks: list[Track], policy: ThreadPolicy
+    ) -> list[tuple[_Array, _Array, _Array]]: ...
+    def kalman_whiten(
+        self, settings: KalmanSettings, setting: int, given: Track, terms: _Array
+    ) -> None: ...

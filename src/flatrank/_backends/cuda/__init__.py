@@ -25,6 +25,8 @@ from ..base import (
     Scalar,
     Stream,
 )
+from ..cpu import CpuBackend
+from ..kalman import Filtered, KalmanSettings, Track
 from ..qrnn import QRNN, QRNNData, QRNNSettings
 from . import losses, network, qrnns, table, totals
 from .launch import THREADS, Program, open_device
@@ -219,3 +221,12 @@ class CudaBackend(Backend):
     ) -> Array:
         run = batches, first_step, pace, settings
         return qrnns.train(self._device, qrnn, data, state, *run)
+
+    # A filter's steps are serial and small, so they stay on the host.
+    def kalman_filter(self, settings: KalmanSettings, tracks: list[Track]) -> list[Filtered]:
+        return CpuBackend(None).kalman_filter(settings, tracks)
+
+    def kalman_whiten(
+        self, settings: KalmanSettings, setting: int, track: Track, terms: NDArray[np.float64]
+    ) -> None:
+        CpuBackend(None).kalman_whiten(settings, setting, track, terms)

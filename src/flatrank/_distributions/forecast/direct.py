@@ -2,32 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..._backends import Backend
-from ..._core import MAX_LAGS, Floats, require, special, stored
+from ..._core import MAX_LAGS, Floats, Indices, require, special, stored
 from ..._data import Schema
 from ..base import CHUNK_VALUES, refuse_overflow
 from ..summary import atom_phrases, listed, support_phrases
 from ..transforms.column import restrict
 from .autoregression import Autoregression
-from .features import FeatureExtractor
+from .corrections import BaseMoments, base_moments, blended, with_base
+from .dependence import shared_noise
+from .features import FeatureExtractor, StepFeatures
+from .histories import History, known_after
 from .predictive import Predictive
+from .structural import Signal, StructuralModel
+from .variable import Variable
 
 Support: TypeAlias = tuple[float, float, bool]  # a variable's bounds, and whether it is whole
 
 
-@stored("direct", "inputs lags free slopes offsets supports features autoregression predictives")
+@stored(
+    "direct", "inputs lags free slopes offsets supports features autoregression predictives bases"
+)
 @dataclass(frozen=True, eq=False)
 class DirectForecasts:
-    """The steps and variables are joined by a Gaussian copula, that of the autoregression's errors.
+    """A base forecast for each variable, and corrections to it if the training had enough data.
 
-    Only the variables in `free` are forecast. The others are offsets + slopes @ those.
+    Corrected steps are joined by a Gaussian copula, that of the autoregression's errors. Only the
+    variables in `free` are forecast. The others are offsets + slopes @ those.
     """
 
     inputs: Schema | None
@@ -38,103 +47,241 @@ class DirectForecasts:
     supports: tuple[Support, ...]
     extractor: FeatureExtractor
     autoregression: Autoregression
-    predictives: tuple[Predictive, ...]  # for each free variable
+    predictives: tuple[Predictive, ...]  # the corrections, for each free variable or for none
+    bases: tuple[StructuralModel, ...]  # likewise: in format 2, the smoothers were the base
 
     @cached_property
     def logs(self) -> tuple[bool, ...]:
-        """Whether each variable is modelled in logs."""
-        variables = dict(zip(self.free, self.extractor.variables, strict=True))
+        """Whether each variable must be positive."""
+        variables = (
+            {} if self.bases else dict(zip(self.free, self.extractor.variables, strict=True))
+        )
         return tuple(j in variables and variables[j].logged for j in range(len(self.offsets)))
 
     @cached_property
     def floors(self) -> tuple[float, ...]:
         return tuple(lower for lower, *_ in self.supports)
 
-    def usable(self, past: Floats) -> tuple[int, str]:
-        """How many of a history's values count toward the lags, and a phrase for which ones."""
-        return int((~np.isnan(past[list(self.free)])).sum(axis=1).min()), ""
+    @property
+    def needed(self) -> int:
+        """Values, in a history."""
+        return 1 if self.bases else self.lags
+
+    def usable(self, values: Floats) -> tuple[Indices, str]:
+        """How many of the values count by each time, from 0 on, and a phrase for which ones."""
+        counts, variables = np.cumsum(~np.isnan(self._levels(values)), axis=1), self._variables
+        which = " that are positive" * any(v.logged for v in variables)
+        which += " that follow another" * any(v.is_total for v in variables)
+        return np.append(0, counts.min(axis=0)), which * bool(self.bases)
 
     def findings(self) -> list[list[str]]:
         phrases = [["affine in others"] for _ in self.supports]
-        seasons = self.extractor.seasons
-        for j, variable, predictive in zip(
-            self.free, self.extractor.variables, self.predictives, strict=True
-        ):
-            phrases[j] = support_phrases(*self.supports[j]) + ["in logs"] * variable.logged
+        for v, (j, variable) in enumerate(zip(self.free, self._variables, strict=True)):
+            texts = phrases[j] = support_phrases(*self.supports[j])
+            texts += ["a running total"] * variable.is_total + ["in logs"] * variable.logged
+            if seasons := self.bases[v].seasons if self.bases else self.extractor.seasons:
+                texts.append(f"seasons of {listed(f'{season:g}' for season in seasons)} steps")
+            if self.bases and (effects := self.bases[v].effects):
+                texts.append(f"effects of {listed(each.name(self.inputs) for each in effects)}")
+            if not self.predictives:
+                texts.append("the base forecast alone")
+                continue
+            predictive = self.predictives[v]
             if variable.point_mass is not None:
-                phrases[j] += atom_phrases([variable.point_mass], np.array([predictive.share]))
-            phrases[j] += [f"seasons of {listed(seasons)} steps"] * bool(seasons)
+                texts += atom_phrases([variable.point_mass], np.array([predictive.share]))
             has_networks = predictive.regression and len(predictive.regression.thetas)
-            phrases[j].append("corrected by networks" if has_networks else "no networks")
+            texts.append("corrected by networks" if has_networks else "no networks")
         return phrases
 
     @refuse_overflow
     def paths(
         self,
         backend: Backend,
-        pasts: Sequence[Floats],
-        known: Floats,
+        histories: Sequence[History],
+        horizon: int,
         size: int,
         rng: np.random.Generator,
     ) -> Floats:
-        """(d, origins, horizon, size), for pasts (d, n) and known (inputs, origins, horizon)."""
-        out, free = np.empty((len(self.offsets), *known.shape[1:], size)), list(self.free)
-        # A history that ends in missing values is forecast from its last one, so much further.
-        delays = np.array([np.isnan(past[free, ::-1]).all(axis=0).argmin() for past in pasts])
-        for delay in np.unique(delays):
-            chosen, steps = np.flatnonzero(delays == delay), delay + known.shape[2]
-            spreads, longest = self.autoregression.spreads(steps), self.autoregression.lags[-1]
-            each = len(free) * max((steps + longest) * size, 8 * self.extractor.length)
-            chunks = min(len(chosen), 1 + len(chosen) * each // (4 * CHUNK_VALUES))
-            for part in np.array_split(chosen, chunks):
-                histories = [pasts[k][free, : pasts[k].shape[1] - delay] for k in part]
-                given = np.pad(known[:, part], ((0, 0), (0, 0), (delay, 0)), "edge")
-                draws = self._draw(backend, histories, given, spreads, size, rng)
-                out[np.c_[free], part] = draws[:, :, delay:]
+        """(d, origins, horizon, size)"""
+        noise, free = self._noise(backend, histories, horizon, size, rng), list(self.free)
+        out = np.empty((len(self.offsets), *noise.shape[1:]))
+        for places, batch, delay, is_corrected in self._batches(histories, horizon, size):
+            earlier = rng.standard_normal((len(free), len(places), delay, size))
+            shocks = np.concatenate([earlier, noise[:, places]], axis=2)
+            if is_corrected:
+                draws = self._corrected(backend, batch, delay, shocks)
+            else:
+                draws = self._uncorrected(backend, batch, shocks, rng)
+            for j, variable, amounts in zip(free, self._variables, draws, strict=True):
+                if variable.is_total:
+                    latest = np.concatenate(
+                        [_latest(each.values[j])[each.ends - 1] for each in batch]
+                    )
+                    totals = latest[:, None, None] + amounts.cumsum(axis=1)
+                    amounts = restrict(totals, *self.supports[j])
+                out[j, places] = amounts[:, delay:]
         for j in sorted(set(range(len(out))) - set(free)):
             implied = self.offsets[j] + np.tensordot(self.slopes[j], out[free], 1)
             out[j] = restrict(implied, *self.supports[j])
         return out
 
-    def _draw(
+    @property
+    def _variables(self) -> tuple[Variable, ...]:
+        return self.extractor.variables
+
+    def amounts(self, values: Floats) -> Floats:
+        pairs = zip(self._variables, self.free, strict=True)
+        return np.array([variable.amounts(values[j]) for variable, j in pairs])
+
+    def _levels(self, values: Floats) -> Floats:
+        return np.array(list(map(Variable.levels, self._variables, self.amounts(values))))
+
+    def _signals(self, histories: Sequence[History], steps: int) -> list[list[Signal]]:
+        """For each variable, each history's. Only what its first origin sees sets its units."""
+        pairs = [(self._levels(history.values), history) for history in histories]
+        return [
+            [base.signal(levels[v], history, steps, history.ends[0]) for levels, history in pairs]
+            for v, base in enumerate(self.bases)
+        ]
+
+    def _noise(
         self,
         backend: Backend,
-        pasts: list[Floats],
-        known: Floats,
-        spreads: Floats,
+        histories: Sequence[History],
+        horizon: int,
         size: int,
         rng: np.random.Generator,
     ) -> Floats:
-        (d, horizon), count, extractor = spreads.shape, len(pasts), self.extractor
-        series = [extractor.prepare(past[:, -4 * extractor.length :])[0] for past in pasts]
-        windows = extractor.windows(series, [np.array([rows.shape[1]]) for rows in series])
-        origins, steps = np.divmod(np.arange(count * horizon), horizon)
-        features = extractor.extract(windows, known, self.autoregression, origins, steps + 1)
-        errors = self.autoregression.errors(rng.standard_normal((d, horizon, count * size)))
-        draws = special.ndtr(errors / spreads[..., None]).reshape(d, horizon, count, size)
+        """(free, origins, horizon, size), standard normal, and shared within each cohort."""
+        origins = sum(len(history.ends) for history in histories)
+        noise, cohorts = (
+            rng.standard_normal((len(self.free), origins, horizon, size)),
+            defaultdict(list),
+        )
+        for k, history in enumerate(histories if origins == len(histories) else ()):
+            cohorts[history.cohort].append(k)
+        for members in (members for members in cohorts.values() if len(members) > 1):
+            for v, signals in enumerate(self._signals([histories[k] for k in members], 0)):
+                outlooks = self.bases[v].filter(backend, signals)
+                noise[v, members] = shared_noise(outlooks, noise[v, members], rng)
+        return noise
+
+    def _batches(
+        self, histories: Sequence[History], horizon: int, size: int
+    ) -> Iterator[tuple[Indices, list[History], int, bool]]:
+        """Origins that are drawn together: their places, histories, delay and kind.
+
+        A history that ends in missing values is forecast from its last one, so much further.
+        """
+        owners = np.repeat(np.arange(len(histories)), [len(each.ends) for each in histories])
+        ends, kinds = np.concatenate([each.ends for each in histories]), list[Any]()
+        has_mass = any(variable.point_mass is not None for variable in self._variables)
+        for history in histories:
+            is_seen = ~np.isnan(history.values[list(self.free)]).all(axis=0)
+            last = np.maximum.accumulate(is_seen * np.arange(1, is_seen.size + 1))[history.ends - 1]
+            is_long = self.usable(history.values)[0][history.ends] >= self.lags
+            kinds += zip(
+                history.ends - last, (is_long | has_mass) & bool(self.predictives), strict=True
+            )
+        distinct, codes = np.unique(np.array(kinds), axis=0, return_inverse=True)
+        for code, (delay, is_corrected) in enumerate(distinct.tolist()):
+            chosen, steps = np.flatnonzero(codes == code), delay + horizon + self.lags
+            each = len(self.free) * max(steps * size, 8 * self.extractor.length)
+            chunks = min(len(chosen), 1 + len(chosen) * each // (4 * CHUNK_VALUES))
+            for places in np.array_split(chosen, chunks):
+                members, firsts = np.unique(owners[places], return_index=True)
+                pairs = zip(members, np.split(ends[places] - delay, firsts[1:]), strict=True)
+                batch = [histories[k]._replace(ends=at) for k, at in pairs]
+                yield places, batch, delay, bool(is_corrected)
+
+    def _uncorrected(
+        self, backend: Backend, batch: list[History], noise: Floats, rng: np.random.Generator
+    ) -> list[Floats]:
+        """The base's own paths, from noise (free, origins, steps, size)."""
+        shocks = self.autoregression.shocks
+        noise = np.tensordot(shocks / np.linalg.norm(shocks, axis=1, keepdims=True), noise, 1)
+        highest, draws = self._highest(batch), []
+        for v, signals in enumerate(self._signals(batch, noise.shape[2])):
+            levels = self.bases[v].paths(backend, signals, noise[v], rng)
+            centres = np.fmax(highest[v, :, None, None], levels.mean(axis=2, keepdims=True))
+            draws.append(self._variables[v].from_levels(levels, centres))
+        return draws
+
+    def _corrected(
+        self, backend: Backend, batch: list[History], delay: int, noise: Floats
+    ) -> list[Floats]:
+        """From noise (free, origins, steps, size)."""
+        d, count, steps, size = noise.shape
+        spreads = self.autoregression.spreads(steps)
+        growth = np.tile(spreads / spreads[:, :1], count)
+        features = self._features(backend, batch, delay, growth)
+        errors = self.autoregression.errors(noise.swapaxes(1, 2).reshape(d, steps, -1))
+        draws = special.ndtr(errors / spreads[..., None]).reshape(d, steps, count, size)
         draws, together = draws.swapaxes(1, 2).reshape(d, -1, size), max(1, CHUNK_VALUES // size)
-        for v, (predictive, variable) in enumerate(
-            zip(self.predictives, extractor.variables, strict=True)
-        ):
-            for rows in (
-                slice(start, start + together) for start in range(0, len(steps), together)
-            ):
-                growth = spreads[v, steps[rows]] / spreads[v, 0]
-                draws[v, rows] = predictive.quantiles(
-                    backend, variable, features[v].take(rows), growth, draws[v, rows]
-                )
-        return draws.reshape(d, count, horizon, size)
+        highest = self._highest(batch).repeat(steps, axis=1)
+        for v, predictive in enumerate(self.predictives):
+            for rows in (slice(at, at + together) for at in range(0, count * steps, together)):
+                given = features[v].take(rows), growth[v, rows], highest[v, rows], draws[v, rows]
+                draws[v, rows] = predictive.quantiles(backend, self._variables[v], *given)
+        return list(draws.reshape(noise.shape))
+
+    def _features(
+        self, backend: Backend, batch: list[History], delay: int, growth: Floats
+    ) -> list[StepFeatures]:
+        """For each variable, with a row for each origin and step. `growth` is (free, rows)."""
+        extractor, count = self.extractor, sum(len(history.ends) for history in batch)
+        steps, series = growth.shape[1] // count, []
+        levels, moments = [self._levels(history.values) for history in batch], []
+        for v, given in enumerate(self._signals(batch, steps)):
+            signals, found = base_moments(backend, self.bases[v], given, steps)
+            moments.append(found)
+            for rows, signal in zip(levels, signals, strict=True):
+                rows[v, : len(signal.y)] = signal.y
+        for history, rows in zip(batch, levels, strict=True):
+            amounts = self.amounts(history.values)
+            recent = (slice(max(0, end - 4 * extractor.length), end) for end in history.ends)
+            series += [extractor.prepare(rows[:, at], amounts[:, at])[0] for at in recent]
+        windows = extractor.windows(series, [np.array([rows.shape[1]]) for rows in series])
+        known = np.pad(
+            known_after(batch, delay, steps - delay), ((0, 0), (0, 0), (delay, 0)), "edge"
+        )
+        origins, ahead = np.divmod(np.arange(count * steps), steps)
+        features = extractor.extract(windows, known, self.autoregression, origins, ahead + 1)
+        for v, base in enumerate(self.bases):
+            features[v] = blended(
+                with_base(features[v], moments[v], origins, growth[v]), base.shares
+            )
+        return features
+
+    def _highest(self, batch: list[History]) -> Floats:
+        """(free, origins): the highest level so far."""
+        highest = (np.fmax.accumulate(self._levels(each.values), axis=1) for each in batch)
+        return np.hstack(
+            [rows[:, each.ends - 1] for rows, each in zip(highest, batch, strict=True)]
+        )
 
     def _check_record(self) -> None:
         d, f, extractor = len(self.supports), len(self.free), self.extractor
-        sizes = self.inputs.sizes if self.inputs else ()
+        sizes, terms = self.inputs.sizes if self.inputs else (), extractor.input_terms
         require(0 < len(set(self.free) & set(range(d))) == f == len(extractor.variables))
         require(self.slopes.shape == (d, f), self.offsets.shape == (d,), 0 < self.lags <= MAX_LAGS)
-        require(self.autoregression.known.shape == (f, len(extractor.input_terms.scales)))
-        require(extractor.input_terms.sizes == sizes)
-        windows, known = np.zeros((2 * f, 1, extractor.length)), np.zeros((len(sizes), 1, 1))
-        examples = extractor.extract(
-            windows, known, self.autoregression, np.array([0]), np.array([1])
+        require(self.autoregression.known.shape == (f, len(terms.scales) if terms else 0))
+        require(
+            not terms or terms.sizes == sizes, {len(self.bases), len(self.predictives)} - {0} == {f}
         )
-        parts = zip(self.predictives, extractor.variables, examples, strict=True)
-        require(all(each.suits(variable, example, sizes) for each, variable, example in parts))
+        known, one = np.zeros((len(sizes), 2)), np.array([1])
+        history = History(np.ones((d, 1)), known, np.zeros(2), one)
+        self._signals([history], 1)
+        windows = np.zeros((2 * f, 1, extractor.length))
+        examples = extractor.extract(windows, known[:, :1, None], self.autoregression, one - 1, one)
+        moments = BaseMoments(*np.ones((4, 1, 1)))
+        for predictive, variable, example in zip(
+            self.predictives, self._variables, examples, strict=False
+        ):
+            example = with_base(example, moments, one - 1, np.ones(1)) if self.bases else example
+            require(predictive.suits(variable, example, extractor.network_sizes(sizes)))
+
+
+def _latest(values: Floats) -> Floats:
+    """At each time, the last value so far that is not missing."""
+    return values[np.maximum.accumulate(~np.isnan(values) * np.arange(len(values)))]

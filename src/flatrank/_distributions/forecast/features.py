@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,29 +16,13 @@ from .base_forecasts import BASE_FORECASTS, Rows
 from .outliers import OutlierFilter
 from .seasons import cycles_of
 from .smoothing import SmoothedWindows, Smoothing, changes_of
-
-
-@stored("variable", "lower upper rounded logged point_mass unit outlier_scales level")
-@dataclass(frozen=True, eq=False)
-class Variable:
-    lower: float
-    upper: float
-    rounded: bool
-    logged: bool
-    point_mass: float | None  # a value that it often has, such as 0
-    unit: float  # the size of a step; in a panel, that of a typical series
-    outlier_scales: Floats  # the sizes of spike and of step that recurred in training
-    level: float | None  # where it is whenever the known inputs are at their means, if it has one
-
-    def _check_record(self) -> None:
-        require(self.lower < self.upper, 0 < self.unit < np.inf, self.outlier_scales.shape == (2,))
-        require(np.isfinite([self.point_mass or 0, self.level or 0]).all())
+from .variable import Variable
 
 
 @stored("input_terms", "sizes centres scales most_levels reach")
 @dataclass(frozen=True, eq=False)
 class InputTerms:
-    """The known inputs as a regression sees them: centred, and about 1 from least to greatest."""
+    """Format 2's known inputs, as base forecasts: centred, and about 1 from least to greatest."""
 
     sizes: tuple[int, ...]
     centres: Floats
@@ -81,6 +65,7 @@ class StepFeatures(NamedTuple):
     point_mass_rates: Floats  # how often it has been at its point mass
     known: Floats
     steps: Indices
+    doubt: Floats  # the standard deviation of the error that unknown inputs add
 
     def take(self, rows: NDArray[np.bool_] | slice) -> StepFeatures:
         return StepFeatures._make(part[..., rows] for part in self)
@@ -89,7 +74,7 @@ class StepFeatures(NamedTuple):
 @stored(
     "feature_extractor",
     "variables seasons length is_panel input_terms outliers smoothing base_forecasts input_gain "
-    "recent_values point_mass_spans",
+    "recent_values point_mass_spans network_rows",
 )
 @dataclass(frozen=True, eq=False)
 class FeatureExtractor:
@@ -97,23 +82,26 @@ class FeatureExtractor:
     seasons: tuple[int, ...]  # ascending
     length: int  # of a window
     is_panel: bool  # then each window sets its own units
-    input_terms: InputTerms
+    input_terms: InputTerms | None
     outliers: OutlierFilter
     smoothing: Smoothing
     base_forecasts: tuple[str, ...]  # their names in BASE_FORECASTS
-    input_gain: float  # so that the inputs that the user chose are shrunk less than the rest
+    input_gain: float  # of those terms
     recent_values: int
     point_mass_spans: tuple[float, ...]  # of the recent rates, in steps
+    network_rows: tuple[int, ...] | None  # the known inputs that the networks see; None is all
 
-    def prepare(self, values: Floats, flagged: Any = None) -> tuple[Floats, Floats]:
+    def network_sizes(self, sizes: tuple[int, ...]) -> tuple[int, ...]:
+        return sizes if self.network_rows is None else tuple(sizes[j] for j in self.network_rows)
+
+    def prepare(self, levels: Floats, amounts: Floats) -> tuple[Floats, Floats]:
         """A series (d, n) as rows (2 d, n) for `windows`, and each variable's `outlier_scales`.
 
         The rows are the variables without their outliers, and whether each is at its point mass.
         """
         cleaned, flags = [], []
-        for variable, row in zip(self.variables, values, strict=True):
-            levels = np.log(row) if variable.logged else row
-            cleaned.append(self.outliers.clean(levels, variable.outlier_scales, flagged))
+        for variable, level, row in zip(self.variables, levels, amounts, strict=True):
+            cleaned.append(self.outliers.clean(level, variable.outlier_scales, None))
             flags.append((row == variable.point_mass) + 0 * row)
         rows, scales = zip(*cleaned, strict=True)
         return np.array([*rows, *flags]), np.array(scales)
@@ -141,7 +129,10 @@ class FeatureExtractor:
         units = np.array(list(map(self._units, self.variables, windows, latest)))
         scaled = (windows[:d] - latest[..., None]) / units[..., None]
         smoothed = [SmoothedWindows(rows, self.seasons, self.smoothing) for rows in scaled]
-        inputs = self.input_terms(known.reshape(len(known), np.prod(shape))).reshape(-1, *shape)
+        inputs = known[:0]
+        if self.input_terms:
+            inputs = self.input_terms(known.reshape(len(known), np.prod(shape))).reshape(-1, *shape)
+        known = known if self.network_rows is None else known[list(self.network_rows)]
         pushes = np.tensordot(autoregression.known, inputs, 1).swapaxes(1, 2)
         ahead = autoregression.run(np.array([fit.detrended.T for fit in smoothed]), pushes)
         features, at = [], (slice(None), origins, steps - 1)
@@ -160,7 +151,9 @@ class FeatureExtractor:
             back = np.maximum(-2 - np.arange(self.recent_values - 1), -self.length)
             recent = np.vstack([fit.detrended[:, back].T - fit.detrended[:, -1], fit.mean])
             parts = base, terms, fit.errors(origins, steps), recent[:, origins], rates, known[at]
-            features.append(StepFeatures(latest[v, origins], units[v, origins], *parts, steps))
+            features.append(
+                StepFeatures(latest[v, origins], units[v, origins], *parts, steps, 0 * base)
+            )
         return features
 
     def _units(self, variable: Variable, windows: Floats, latest: Floats) -> Floats:

@@ -10,8 +10,8 @@ import numpy as np
 from ..._backends import Backend
 from ..._core import Floats, Indices, require, special, stored
 from ..regression import Classifier, QuantileRegression
-from ..transforms.column import restrict
-from .features import StepFeatures, Variable
+from .features import StepFeatures
+from .variable import Variable
 
 
 @stored("step_weights", "weights")
@@ -76,14 +76,18 @@ class Predictive:
         variable: Variable,
         features: StepFeatures,
         growth: Floats,
+        highest: Floats,
         levels: Floats,
     ) -> Floats:
-        """At levels (rows, size)."""
+        """At levels (rows, size). `highest` is the history's highest value, in logs if it is."""
         if self.regression is None:
             return np.full(levels.shape, variable.point_mass)
         centre, spread = self.locate(features, growth)
         x, atom = self.inputs(features, centre, spread), variable.point_mass
         residuals = self.regression.given(backend, x)
+        if features.doubt.any():  # in the residuals' units, if those were normal
+            quartiles = residuals.quantile(np.tile(special.logit([0.25, 0.75]), (len(spread), 1)))
+            spread = np.hypot(spread, 1.35 * features.doubt / np.diff(quartiles)[:, 0].clip(0.1))
         shift = (features.latest + features.unit * centre)[:, None]
         scale = (features.unit * spread)[:, None]
 
@@ -106,9 +110,8 @@ class Predictive:
             levels = np.where(levels < below, levels, levels - chance) / (1 - chance)
         logits = special.logit((low + (high - low) * levels).clip(1e-12, 1 - 1e-12))
         y = shift + scale * residuals.quantile(logits)
-        y = np.exp(y.clip(-700, 700)) if variable.logged else y
         return np.where(
-            is_atom, atom or 0.0, restrict(y, variable.lower, variable.upper, variable.rounded)
+            is_atom, atom or 0.0, variable.from_levels(y, np.fmax(highest[:, None], shift))
         )
 
     def suits(

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._backends import Backend
-from ..._core import Floats, checked_array, require, stored
+from ..._core import Floats, Indices, checked_array, require, stored
 from ..._data import Inputs
 from ..base import refuse_overflow
 from ..generator import Generator
 from ..summary import support_phrases
 from ..transforms.column import restrict
+from .histories import History, known_after, pasts_of
 
 PATH_VALUES = 2**22  # in the windows of the paths that advance together
 RECENT_LAGS = 3
@@ -91,9 +92,14 @@ class RecursiveForecasts:
     def floors(self) -> tuple[float, ...]:
         return tuple(lower for lower, _ in self.bounds)
 
-    def usable(self, past: Floats) -> tuple[int, str]:
-        missing = np.flatnonzero(np.append(True, np.isnan(past).any(axis=0)))
-        return past.shape[1] - int(missing[-1]), " after its last missing one" * (len(missing) > 1)
+    @property
+    def needed(self) -> int:
+        return self.lags
+
+    def usable(self, values: Floats) -> tuple[Indices, str]:
+        times, is_missing = np.arange(values.shape[1] + 1), np.isnan(values).any(axis=0)
+        counts = times - np.maximum.accumulate(times * np.append(False, is_missing))
+        return counts, " after its last missing one" * bool(is_missing.any())
 
     def findings(self) -> list[list[str]]:
         supports = zip(self.bounds, self.rounded, self.logs, strict=True)
@@ -103,12 +109,13 @@ class RecursiveForecasts:
     def paths(
         self,
         backend: Backend,
-        pasts: Sequence[Floats],
-        known: Floats,
+        histories: Sequence[History],
+        horizon: int,
         size: int,
         rng: np.random.Generator,
     ) -> Floats:
         """As `DirectForecasts.paths`."""
+        pasts, known = pasts_of(histories), known_after(histories, 0, horizon)
         out = np.empty((len(self.logs), *known.shape[1:], size))
         together = max(1, PATH_VALUES // (len(out) * (self.lags + known.shape[2])))
         for origin, past in enumerate(pasts):

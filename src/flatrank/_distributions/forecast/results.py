@@ -120,7 +120,7 @@ class Forecast:
 
 
 class PanelForecast(Mapping[Any, Forecast]):
-    """A `Forecast` for each series' id. The series' paths are independent of one another.
+    """A `Forecast` for each series' id. Paths of the same number go together, so they may be added.
 
     Examples
     --------

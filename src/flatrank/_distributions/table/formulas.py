@@ -16,7 +16,7 @@ from .calendar_effects import CYCLES, calendar_places
 from .marginal import SCALES, Marginal
 from .step import LEAK, ChainStep, Given, widened
 
-DATE_PARTS = (*CYCLES, "year")
+DATE_PARTS = (*CYCLES, "year", "year and month")
 
 
 @stored("formula", "terms slopes offset is_product step")
@@ -86,8 +86,8 @@ class Bins:
 
 def date_part(seconds: Floats, part: str) -> Floats:
     days = (seconds.clip(-1e15, 1e15) // 86400).astype(np.int64).view("M8[D]")
-    if part == "year":
-        return days.astype("M8[Y]").astype(np.float64)
+    if part.startswith("year"):
+        return days.astype("M8[Y]" if part == "year" else "M8[M]").astype(np.float64)
     if part == "day of the month":
         return (days - days.astype("M8[M]")).astype(np.float64)
     return calendar_places(seconds)[DATE_PARTS.index(part)].astype(np.float64)

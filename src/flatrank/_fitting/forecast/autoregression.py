@@ -25,7 +25,6 @@ class Lagged(NamedTuple):
     distances: Floats  # of each from lag 1 or a season, plus 1
     windows: Floats  # (d, lags, rows)
     targets: Floats  # (d, rows), NaN where missing
-    known: Floats  # (inputs, rows)
     folds: Indices
 
 
@@ -43,29 +42,27 @@ def fit_autoregressions(rows: Lagged, horizon: int) -> list[Autoregression]:
     d, count, distances = len(rows.targets), len(rows.lags), rows.distances
     crossed = min(count, max(1, min(CROSS_LAGS, 128 // d)))
     auto, cross = np.zeros((FOLDS + 1, d, count)), np.zeros((FOLDS + 1, d, d, crossed))
-    known, misses = np.zeros((FOLDS + 1, d, len(rows.known))), np.zeros_like(rows.targets)
+    misses = np.zeros_like(rows.targets)
     pairs = zip(rows.windows, rows.targets, strict=True)
-    reverts = [is_reverting(*pair, distances, UNIT_ROOT_T) for pair in pairs]
-    far = np.concatenate(
-        [distances, *[2 * distances[:crossed]] * (d - 1), np.ones(len(rows.known))]
-    )
+    reverts = [_is_reverting(*pair, distances) for pair in pairs]
+    far = np.concatenate([distances, *[2 * distances[:crossed]] * (d - 1)])
     for v in range(d):
         used, others = ~np.isnan(rows.targets[v]), [u for u in range(d) if u != v]
         window, step = rows.windows[v][:, used], (rows.targets[v] - rows.windows[v, 0])[used]
         bases = [_basis(crossed, reverts[u], 0) for u in others]
         extra = [basis @ rows.windows[u, :crossed] for basis, u in zip(bases, others, strict=True)]
-        extras = np.vstack([*extra, rows.known])[:, used]
+        extras = np.vstack([*extra, rows.targets[:0]])[:, used]
         weights, misses[v, used] = _fit_step(
             window, extras, step, far, reverts[v], rows.folds[used]
         )
-        auto[:, v], *parts, known[:, v] = np.split(weights, count + crossed * np.arange(d), axis=1)
+        auto[:, v], *parts = np.split(weights, count + crossed * np.arange(d - 1), axis=1)
         for u, basis, part in zip(others, bases, parts, strict=True):
             cross[:, v, u] = part @ basis
     covariance = misses @ misses.T / max(1, misses.shape[1]) + 1e-6 * np.eye(d)
     shocks, lags = np.linalg.cholesky(covariance).astype(np.float64), rows.lags.astype(np.float64)
     auto += np.eye(1, count)
     *by_fold, whole = (
-        Autoregression(lags, auto[f], cross[f], known[f], shocks) for f in range(FOLDS + 1)
+        Autoregression(lags, auto[f], cross[f], np.zeros((d, 0)), shocks) for f in range(FOLDS + 1)
     )
     return [*by_fold, _stabilised(whole, horizon)]
 
@@ -124,7 +121,7 @@ def _fit_step(
     return (blend, left_out) if is_better or reverts else (0 * blend, step)
 
 
-def is_reverting(windows: Floats, targets: Floats, distances: Floats, t: float) -> bool:
+def _is_reverting(windows: Floats, targets: Floats, distances: Floats) -> bool:
     """An augmented Dickey-Fuller test, with the lags nearest to lag 1 or a season."""
     windows, targets = windows[:, ~np.isnan(targets)], targets[~np.isnan(targets)]
     if (rows := len(targets)) < 4:
@@ -143,4 +140,4 @@ def is_reverting(windows: Floats, targets: Floats, distances: Floats, t: float) 
         return False
     slope = level @ change / (level @ level)
     noise = np.sum((change - slope * level) ** 2) / max(1, rows - count - 2)
-    return bool(slope < -1e-9 and slope < t * np.sqrt(noise / (level @ level)))
+    return bool(slope < -1e-9 and slope < UNIT_ROOT_T * np.sqrt(noise / (level @ level)))

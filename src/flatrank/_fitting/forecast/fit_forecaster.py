@@ -18,12 +18,13 @@ from ..._core import (
     Floats,
     Seed,
     TrainingWarning,
-    check_aligned,
     is_whole,
+    positive_number,
     random_generator,
     whole_number,
 )
 from ..._data import (
+    Calendar,
     Layout,
     LongColumns,
     Panel,
@@ -31,34 +32,43 @@ from ..._data import (
     Series,
     describe_x,
     known_during,
+    named_columns,
+    names_in,
     read_bounds,
-    read_series,
+    read_frequency,
+    read_panel,
     read_whole_numbers,
     split_series,
     split_x,
 )
 from ..._distributions.forecast.direct import Support
 from ..._distributions.forecast.forecaster import Forecaster
+from ..._distributions.forecast.histories import History, TrainingSeries, fingerprints_of
+from ..._distributions.forecast.structural import StructuralModel
 from ..._optimize import Callback, Status, check_reporting, single_threaded_blas
 from ..arguments import TrainingOptions
 from .direct import fit_direct
 from .variables import SeriesData
 
-LEAST_WINDOWS = 10
-PLAIN_LAGS = 112  # with no season: four weeks of six-hour steps, or two years of weeks
-TRAINED_SHARE = 0.85  # of the values, that the default lags leave as targets
+LEAST_VALUES = 3
+REMEMBERED_VALUES = 2**21  # of x, over all the series
+YEAR = 365.25 * 86400
+# Counts with rows left out are taken to have no zeros only if they are large and few are left out.
+SMALL_COUNT, MANY_LEFT_OUT = 10, 0.1
 
 
 def fit_forecaster(
     series: Any,
     horizon: int = 24,
-    seasons: Sequence[int] | int = (),
+    seasons: Sequence[float] | float = (),
     rng: Seed = None,
     *,
     x: Any = None,
     id_col: Any = None,
     time_col: Any = None,
     target_col: Any = None,
+    freq: Any = None,
+    missing: str | None = None,
     lags: int | None = None,
     bounds: Any = None,
     whole_numbers: Any = None,
@@ -74,21 +84,28 @@ def fit_forecaster(
     ----------
     series : array, Series or DataFrame, (n,) or (n, variables); or a list or dict of such
         Several series share one model, each in its own units. They may also come as a long frame
-        or under a MultiIndex. NaN and skipped times are missing values.
+        or under a MultiIndex. NaN is a missing value.
     horizon : int
         The steps in a path.
-    seasons : int or sequence of int
-        The lengths of the cycles, in steps.
+    seasons : number or sequence of numbers
+        The lengths of the cycles, in steps, such as 12 or 52.18. By default a series with dates
+        has those of the day, the week and the year that fit in it; 1 is none.
     rng : seed or numpy.random.Generator, optional
-    x : array or DataFrame, optional
-        Inputs that are known ahead, joined by date if both have dates, and else with a row for
-        each row of `series`. For several series, a list, a dict or a long frame of those.
+    x : array, DataFrame or list of names, optional
+        Inputs that are known ahead, joined by time if both have times, and else with a row for
+        each row of `series`. For several series, a list, a dict or a long frame of those. Or the
+        names of the columns of `series` that are inputs.
     id_col, time_col, target_col : names, optional
         A long frame's columns. `target_col` may be a list; by default it is all the others.
+    freq : pandas frequency, optional
+        The step, such as "B" or "SMS", where the times do not show it.
+    missing : "unknown" or "zero", optional
+        What a time with no row means. By default it is unknown, but for counts that are never 0,
+        where it must be given.
     lags : int, optional
-        The autoregression's window, which is also the shortest history that a forecast needs.
+        The autoregression's window. A shorter history gets the base forecast alone.
     bounds, whole_numbers, steps, callback, progress, backend, threads
-        As for `fit`. Giving `bounds` also keeps a growing series from being modelled in logs.
+        As for `fit`. Giving `bounds` also keeps a positive series from being modelled in logs.
 
     Examples
     --------
@@ -102,26 +119,24 @@ def fit_forecaster(
     check_reporting(callback, progress)
     steps = None if steps is None else whole_number("steps", steps, 0, MAX_STEPS)
     lags = None if lags is None else whole_number("lags", lags, most=MAX_LAGS)
-    columns = LongColumns.of(id_col, time_col, target_col)
-    if columns != LongColumns() and not hasattr(series, "columns"):
-        raise TypeError("id_col, time_col and target_col need series to be one data frame")
+    if missing not in (None, "unknown", "zero"):
+        raise ValueError(f'missing must be "unknown", "zero" or None, not {missing!r}')
+    columns = _read_columns(series, x, LongColumns.of(id_col, time_col, target_col))
     panel = split_series("series", series, columns)
-    parts = _read_parts(panel)
-    inputs, known = _read_known(x, panel, parts, columns)
-    counts = np.array([(~np.isnan(part.values)).sum(axis=1).min() for part in parts])
-    lags = lags or _choose_lags(counts, cycles)
-    if (count := (counts - lags).clip(0).sum()) < LEAST_WINDOWS:
-        raise ValueError(
-            f"series is too short: windows of {lags} lags need {lags + LEAST_WINDOWS} values in a "
-            f"row, missing ones aside, and it gives only {count} of the {LEAST_WINDOWS} windows "
-            "needed"
-        )
-    used, layout = np.flatnonzero(counts > lags), parts[0].layout
-    values = [parts[k].values for k in used]
-    supports, may_have_point_mass = _read_supports(np.hstack(values), layout, bounds, whole_numbers)
+    parts = read_panel(panel, None, read_frequency(freq), missing)
+    if freq is not None and not parts[0].is_dated:
+        raise ValueError("freq needs a series with times; convert them with pandas.to_datetime")
+    if missing is None:
+        _refuse_lost_zeros(parts)
+    inputs, known = _read_known(named_columns(series, x, columns), panel, parts, columns)
+    longest, layout = max(parts, key=lambda part: len(part.positions)), parts[0].layout
+    calendar = longest.calendar if longest.is_dated else None
+    histories = _histories(parts, known, calendar)
+    observed = np.hstack([history.values for history in histories])
     data = SeriesData(
-        values, [known[k] for k in used], inputs, supports, may_have_point_mass, bounds is None
+        histories, inputs, *_read_supports(observed, layout, bounds, whole_numbers), bounds is None
     )
+    cycles = tuple(sorted({s for s in cycles or _natural_seasons(longest) if s >= 2}))
     options = TrainingOptions(
         backend=kernels, rng=generator, steps=steps, callback=callback, progress=progress
     )
@@ -130,9 +145,81 @@ def fit_forecaster(
     for result in results:
         if result.status in (Status.INTERRUPTED, Status.NOT_FINITE):
             warnings.warn(result.message, TrainingWarning, stacklevel=2)
-    longest = max(parts, key=lambda part: len(part.positions))
-    calendar = longest.calendar if parts[0].is_dated else None
-    return Forecaster(layout, horizon, calendar, columns, method)
+    training = _remember(histories, method.bases)
+    return Forecaster(layout, horizon, calendar, columns, method, missing or "unknown", training)
+
+
+def _read_columns(series: Any, x: Any, columns: LongColumns) -> LongColumns:
+    """The targets are by default the columns that nothing else names."""
+    if columns != LongColumns() and not hasattr(series, "columns"):
+        raise TypeError("id_col, time_col and target_col need series to be one data frame")
+    if columns.target is not None or not names_in(series, x):
+        return columns
+    names = getattr(series, "column_names", series.columns)
+    rest = [name for name in names if name not in (columns.id, columns.time, *x)]
+    return LongColumns.of(columns.id, columns.time, rest[0] if len(rest) == 1 else rest)
+
+
+def _refuse_lost_zeros(parts: list[Series]) -> None:
+    values = np.concatenate([part.values[~np.isnan(part.values)] for part in parts])
+    left_out = np.concatenate([part.left_out for part in parts])
+    if not (left_out.any() and len(values) and is_whole(values) and values.min() > 0):
+        return
+    if values.min() <= SMALL_COUNT or left_out.mean() > MANY_LEFT_OUT:
+        raise ValueError(
+            f"series holds counts that are never 0, and has no row for {left_out.sum()} of its "
+            'times. Give missing="zero" if nothing happened then, or else missing="unknown"'
+        )
+
+
+def _histories(
+    parts: list[Series], known: list[Floats], calendar: Calendar | None
+) -> list[History]:
+    """Of the series that are long enough to learn from. Slow ones have no calendar effects."""
+    counts = np.array([(~np.isnan(part.values)).sum(axis=1) for part in parts])
+    if counts.min(axis=1).max() < LEAST_VALUES:
+        most, layout = counts.max(axis=0), parts[0].layout
+        where = f" in {layout.label(most.argmin())}" * (layout.dimensions > 1)
+        raise ValueError(
+            f"series is too short: it has {counts.min(axis=1).max()} values{where} that are not "
+            f"missing, and a fit needs {LEAST_VALUES}"
+        )
+    is_daily, histories = calendar and (calendar.typical or YEAR) < 1.5 * 86400, []
+    for k in np.flatnonzero(counts.min(axis=1) >= LEAST_VALUES):
+        n = parts[k].values.shape[1]
+        days = parts[k].days(n) if is_daily else np.full(n, np.nan)
+        histories.append(History(parts[k].values, known[k], days, np.array([n])))
+    return histories
+
+
+def _natural_seasons(series: Series) -> list[float]:
+    """The day's, the week's and the year's, in steps. A long one must fit in the series twice."""
+    if not hasattr(series.index, "day_of_week") or (n := len(series.index)) < 2:
+        return []
+    days = series.days(n)
+    if days[-1] - days[0] > 1.5 * n:  # slower than weekdays
+        year = 365.25 * (n - 1) / (days[-1] - days[0])
+        seasons = [round(year) if abs(year - round(year)) < 0.005 * year and year < 50 else year]
+    else:
+        dates, counts = np.unique(days, return_counts=True)
+        day = float(np.median(counts))
+        week = day * len(np.unique(dates % 7))
+        seasons = [day, week, week * 365.25 / 7][: 3 if len(dates) > 7 else 1]
+    return [s for s in seasons if s <= MAX_LAGS // 2 and n > s * (1 if s <= 24 else 2)]
+
+
+def _remember(histories: list[History], bases: tuple[StructuralModel, ...]) -> TrainingSeries:
+    sources = {effect.source for base in bases for effect in base.effects}
+    rows = sorted(source for source in sources if isinstance(source, int))
+    length = min(bases[0].memory, max(100, REMEMBERED_VALUES // (len(histories) * len(rows) or 1)))
+    prints, rests, known = [], [], []
+    for history in histories:
+        times, hashes = fingerprints_of(history.values)
+        if len(times):
+            prints.append(hashes[-1])
+            rests.append(history.ends[0] - times[-1])
+            known.append(history.known[rows, -length:])
+    return TrainingSeries(np.array(prints), np.array(rests, float), tuple(rows), tuple(known))
 
 
 def _read_supports(
@@ -153,27 +240,15 @@ def _read_supports(
     return supports, may_have_point_mass
 
 
-def _read_seasons(seasons: Any) -> tuple[int, ...]:
+def _read_seasons(seasons: Any) -> tuple[float, ...]:
     seasons = seasons.tolist() if isinstance(seasons, np.ndarray) else seasons
     given = list(islice(seasons, MAX_SEASONS + 1)) if isinstance(seasons, Iterable) else [seasons]
     if len(given) > MAX_SEASONS:
         raise ValueError(f"seasons must have at most {MAX_SEASONS} entries")
-    return tuple(whole_number("each of seasons", season, 1, MAX_LAGS // 2) for season in given)
-
-
-def _read_parts(panel: Panel) -> list[Series]:
-    """The longest one's calendar serves any that are too short or sparse to show their own."""
-    first = next(iter(panel.parts))
-    layout = read_series(panel.name(first), panel.parts[first]).layout
-    dated = {key: part for key, part in panel.parts.items() if hasattr(part, "iloc")}
-    calendar = None
-    if panel.source is not None and len(dated) > 1:
-        key = max(dated, key=lambda key: len(dated[key]))
-        longest = read_series(panel.name(key), dated[key])
-        calendar = longest.calendar if longest.is_dated else None
-    return [
-        read_series(panel.name(key), part, layout, calendar) for key, part in panel.parts.items()
-    ]
+    cycles = tuple(positive_number("each of seasons", season) for season in given)
+    if odd := [s for s in cycles if not (s == 1 or 2 <= s <= MAX_LAGS // 2)]:
+        raise ValueError(f"each of seasons must be from 2 to {MAX_LAGS // 2}, or 1, not {odd[0]:g}")
+    return cycles
 
 
 def _read_known(
@@ -183,24 +258,11 @@ def _read_known(
     if x is None:
         return None, [np.empty((0, part.values.shape[1])) for part in parts]
     tables = split_x(x, panel, columns)
-    for (key, given), part, table in zip(panel.parts.items(), parts, tables, strict=True):
-        if not part.is_dated:
-            check_aligned(panel.name(key), given, table)
     together = tables[0]
     if all(hasattr(table, "iloc") for table in tables):  # to find a level that only one has
         import pandas as pd
 
         together = pd.concat({id(table): table for table in tables}.values())
     inputs = describe_x(together)
-    return inputs, [known_during(inputs, *pair) for pair in zip(tables, parts, strict=True)]
-
-
-def _choose_lags(counts: Any, seasons: tuple[int, ...]) -> int:
-    """As long as the data afford, since the prior shrinks needless lags away."""
-    longest, total = max(seasons, default=0), counts.sum()
-    wish = max(2 * longest + sum(seasons) + 8, min(total // 8, PLAIN_LAGS))
-    # Each series should be able to serve as a history, unless it is hopelessly short.
-    room = min(counts[counts > max(longest, 5)], default=0)
-    options = np.arange(min(wish, room, MAX_LAGS), longest + 1, -1)
-    afforded = (lags for lags in options if (counts - lags).clip(0).sum() >= TRAINED_SHARE * total)
-    return int(next(afforded, longest + 1))
+    triples = zip(tables, parts, panel.parts.values(), strict=True)
+    return inputs, [known_during(inputs, *triple) for triple in triples]

@@ -20,6 +20,7 @@ from ..rows import FOLDS, TrainingRows
 from .combination import fit_centre, fit_mixture, fit_spread
 
 FARTHEST_MISS = 1e3  # spreads
+OPTIMISM = 6.0  # weights, in effect, that a step's centre and spread have
 SPREAD_REACH, LEAST_INSIDE = 5.0, 1e-4  # `Predictive`'s last two fields
 
 
@@ -66,7 +67,9 @@ def fit_predictive(
             x=x[:, chosen], sizes=sizes, y=y, weights=ones, folds=parts % FOLDS, blocks=parts
         )
 
-    residuals = (misses / spreads).clip(-FARTHEST_MISS, FARTHEST_MISS)
+    # New errors are larger than those that were fitted to, as in Akaike's final prediction error.
+    optimism = np.sqrt(1 + OPTIMISM * (others.steps + 3) / origins)
+    residuals = (optimism * misses / spreads).clip(-FARTHEST_MISS, FARTHEST_MISS)
     rows = rows_of(is_other, residuals - _chance_offset(residuals, blocks[is_other]))
     prepared = preprocess(rows, [UNTRANSFORMED], None, options.rng)
     regression, result = fit_simplest_regression(rows, prepared, options)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from graphlib import TopologicalSorter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -119,8 +120,9 @@ class _Columns(NamedTuple):
         numbers = screen.order([j for j in free if self.marginals[j].numbers and j not in dates])
         order = [*sorted(dates), *discrete, *numbers]
         order += sorted(set(free) - set(order))
-        for column, formula in self.formulas.items():
-            order.insert(1 + max(map(order.index, formula.terms)), column)
+        sorter = TopologicalSorter({column: each.terms for column, each in self.formulas.items()})
+        for column in (j for j in sorter.static_order() if j in self.formulas):
+            order.insert(1 + max(map(order.index, self.formulas[column].terms)), column)
         return order
 
 
@@ -258,9 +260,8 @@ class _ChainBuilder:
                 scale: preprocess(rows, targets[scale], None, self._options.rng)
                 for scale, rows in by_scale.items()
             }
-            scale = min(
-                SCALES[:3], key=lambda s: prepared[s].cost + SCORES_CREDIT * (s != "scores")
-            )
+            credits = {s: SCORES_CREDIT * self._risk(step, s) for s in SCALES[:3]}
+            scale = min(credits, key=lambda s: prepared[s].cost + credits[s])
             if scale == "scores" and has_numbers:
                 costs = {s: _scaled_cost(by_scale[s], prepared[s]) for s in ("scores", "t")}
                 scale = min(costs, key=costs.__getitem__)
@@ -274,6 +275,15 @@ class _ChainBuilder:
             )
         self._note(result)
         return replace(step, parent_scale=scale, regression=regression)
+
+    def _risk(self, step: ChainStep, scale: str) -> float:
+        """Of a line on that scale, which goes wild where a parent's tail is far from its bulk."""
+        reach = 8.0
+        for row in (self._features(j, scale).number for j in step.parents):
+            if row is not None and not np.isnan(row).all():
+                least, low, high, most = np.nanquantile(row, [0, 0.25, 0.75, 1])
+                reach = max(reach, (most - least) / (high - low or math.inf))
+        return math.log2(reach / 4) * (scale != "scores")
 
     def _as_lookup(self, step: ChainStep, states: Indices) -> ChainStep | None:
         """The step with one parent whose state decides this one's, if there is such."""

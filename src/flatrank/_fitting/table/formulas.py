@@ -28,7 +28,7 @@ def find_formulas(
     forms: Sequence[ColumnType],
     rng: np.random.Generator,
 ) -> dict[int, Formula | Bins]:
-    """For each column that has one. No such column is a term of another."""
+    """For each column that has one. None depends on itself, by way of others."""
     found: dict[int, Formula | Bins] = {}
     numbers = [j for j, marginal in enumerate(marginals) if marginal.numbers]
     times = [j for j in numbers if forms[j].kind == "time"]
@@ -41,7 +41,6 @@ def find_formulas(
             bins := next(filter(None, matches), None)
         ):
             found[column] = bins
-    used = {j for each in found.values() for j in each.terms}
     terms = [j for j, marginal in enumerate(marginals) if marginal.sizes and j not in found]
     terms = [
         j
@@ -54,16 +53,21 @@ def find_formulas(
         fits = [
             (*fit, column)
             for column in terms
-            if marginals[column].numbers and column not in used
+            if marginals[column].numbers and column not in found
+            for free in [[j for j in terms if not _depends(j, column, found)]]
             for is_product in (False, True)
-            if (fit := _fit_formula(some, column, terms, marginals[column], is_product=is_product))
+            if (fit := _fit_formula(some, column, free, marginals[column], is_product=is_product))
         ]
         if not fits:
             break
         _, formula, column = max(fits, key=lambda fit: (fit[0], fit[2]))
-        found[column], used = formula, used | set(formula.terms)
-        terms.remove(column)
+        found[column] = formula
     return found
+
+
+def _depends(column: int, on: int, formulas: dict[int, Formula | Bins]) -> bool:
+    terms = formulas[column].terms if column in formulas else ()
+    return column == on or any(_depends(term, on, formulas) for term in terms)
 
 
 def find_copy(y: Floats, column: int, marginal: Marginal, sources: list[int]) -> Formula | None:

@@ -1,0 +1,120 @@
+"""The structural model's settings: draws from a prior, refined where the data tell them apart."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._core import Floats, Indices, special
+
+# The prior. Each row's choices are equally likely. They are variances, in proportion to each other.
+LEVEL = (1, 1, 1, 1, 1, 1, 0.1, 0)
+NOISE = (0, 0, 0.3, 0.3, 2, 2, 10, 10)
+SLOPE = (0, 0, 0, 0.02, 0.02, 0.15, 1, 10)
+DAMPING = (0.5, 0.7, 0.8, 0.8, 0.9, 0.9, 0.9, 0.97)
+DRIFT = (0, 0.05, 0.05, 0.05, 1, 1, 1, 1e3)
+CYCLE = (0, 0, 0, 0, 0, 0, 1, 10)
+PERSISTENCE = (0.3, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
+# And for each season:
+PATTERN = (0, 0, 0.3, 1, 1, 20, 20, 1e4)
+WANDER = (0, 0, 0, 0.02, 0.02, 0.1, 0.1, 0.5)  # over a cycle
+DECAY = (0, 0, 0, 0, 1, 1, 2, 2)  # the power by which a harmonic's variance falls with its order
+CHOICES = 8
+
+MOST_WAVES = 64  # cosines, over all the seasons
+FIRST_HARMONICS = 2  # of each season, which are always kept
+PEAK = 4.0  # times the median power nearby, from which a higher harmonic is kept
+PRIOR_SERIES = 5.0  # the prior's weight among a panel's series
+
+
+class Waves(NamedTuple):
+    """The cosines of which the seasons are made."""
+
+    seasons: tuple[float, ...]
+    owners: Indices  # each one's season
+    orders: Floats
+    phases: Floats
+
+    @property
+    def frequencies(self) -> Floats:
+        return self.orders / np.array(self.seasons)[self.owners]
+
+
+def choose_waves(seasons: tuple[float, ...], series: Sequence[Floats]) -> Waves:
+    """Every harmonic, or if those are too many, the peaks of the series' periodogram."""
+    orders = [np.arange(1.0, season // 2 + 1) for season in seasons]
+    owners = np.repeat(np.arange(len(seasons)), list(map(len, orders)))
+    waves = Waves(seasons, owners, np.concatenate([[], *orders]), np.empty(0))
+    kept = np.unique(waves.frequencies.round(9), return_index=True)[1]
+    if 2 * len(kept) > MOST_WAVES:
+        peaks = _peaks(series, waves.frequencies[kept])
+        peaks[waves.orders[kept] <= FIRST_HARMONICS] = np.inf
+        kept = kept[np.argsort(-peaks, kind="stable")[: min(MOST_WAVES // 2, (peaks > PEAK).sum())]]
+    sines = kept[waves.frequencies[kept] < 0.5]
+    both, phases = np.append(kept, sines), np.repeat([0, 0.25], [len(kept), len(sines)])
+    return Waves(seasons, owners[both], waves.orders[both], phases)
+
+
+def _peaks(series: Sequence[Floats], frequencies: Floats) -> Floats:
+    """The power of the series' changes at each frequency, over the median nearby."""
+    from scipy.ndimage import median_filter
+
+    length, total = max(map(len, series)), np.zeros(1)
+    for values in series:
+        changes = np.nan_to_num(np.diff(values))
+        reach = 4 * np.quantile(np.abs(changes), 0.99) if len(changes) else 0
+        power = np.abs(np.fft.rfft(changes.clip(-reach, reach) / (reach or 1), 4 * length)) ** 2
+        total = total + power / (power.mean() or 1)
+    usual = median_filter(total, 4 * 41, mode="mirror") + 1e-12
+    return np.asarray((total / usual)[np.rint(4 * length * frequencies).astype(np.intp)])
+
+
+@cache
+def prior_draws(count: int, seasons: int) -> Indices:
+    """(count, rows of the prior): a choice from each, by Sobol points."""
+    from scipy.stats import qmc
+
+    return (CHOICES * qmc.Sobol(7 + 3 * seasons, scramble=False).random(count)).astype(np.intp)
+
+
+def mutated(draws: Indices, count: int, rng: np.random.Generator) -> Indices:
+    """So many of the draws, the first ones most often, each with about two choices made again."""
+    parents = draws[(len(draws) * rng.random(count) ** 2).astype(np.intp)]
+    is_changed = rng.random(parents.shape) < 2.5 / parents.shape[1]
+    return np.where(is_changed, rng.integers(CHOICES, size=parents.shape), parents)
+
+
+def without_drift(draws: Indices) -> Indices:
+    return np.where(np.arange(draws.shape[1]) == 4, DRIFT.index(0), draws)
+
+
+def settings_of(draws: Indices, waves: Waves) -> tuple[Floats, Floats, Floats]:
+    """The first three fields of `StructuralModel`, scaled so that a step's variance is near 1."""
+    rows = [LEVEL, NOISE, SLOPE, DAMPING, DRIFT, CYCLE, PERSISTENCE]
+    rows += [PATTERN, WANDER, DECAY] * len(waves.seasons)
+    values = np.take_along_axis(np.array(rows, float), draws.T, 1)
+    level, noise, slope, damping, drift, cycle, persistence = values[:7]
+    pattern, wander, decay = (values[first::3][waves.owners].T for first in (7, 8, 9))
+    noise = np.where(level + noise + slope + cycle > 0, noise, 1)
+    shares = waves.orders**-decay
+    shares *= 2 / (shares @ (waves.owners[:, None] == waves.owners))
+    wanders = (pattern > 0) * wander * shares / np.array(waves.seasons)[waves.owners]
+    total = (level + noise + slope + cycle)[:, None]
+    dynamics = np.column_stack([0 * level, noise, level, slope, damping, cycle, persistence])
+    dynamics[:, [1, 2, 3, 5]] /= total
+    priors = np.column_stack([drift, pattern * shares * np.maximum(total / 4, 1)])
+    wanders = np.column_stack([0 * drift, wanders * np.maximum(total / 4, 1)])
+    return dynamics, priors / total, wanders / total
+
+
+def panel_weights(likelihoods: Floats) -> Floats:
+    """In logs, each setting's share of the series (series, settings): empirical Bayes, by EM."""
+    weights = np.full(likelihoods.shape[1], 1 / likelihoods.shape[1])
+    chances = special.softmax(likelihoods, 1) + 1e-300
+    for _ in range(30):
+        counts = weights * (chances.T @ (1 / (chances @ weights)))
+        weights = (counts + PRIOR_SERIES / len(weights)) / (len(chances) + PRIOR_SERIES)
+    return np.log(weights)

@@ -1,0 +1,94 @@
+"""Series too short to learn from, which get the base forecast alone."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import flatrank as fr
+from support import coverage_of
+
+R = np.random.default_rng
+KINDS = {
+    "walk": lambda noise, _: 100 + noise.cumsum(),
+    "noise": lambda noise, _: noise,
+    "trend": lambda noise, times: times / 2 + noise,
+    "growth": lambda noise, times: np.exp(0.05 * times + 0.05 * noise.cumsum()),
+    "counts": lambda noise, _: np.rint((2 + noise / 2) ** 2),
+}
+
+
+@pytest.mark.parametrize("length", [8, 30])
+@pytest.mark.parametrize("kind", KINDS)
+def test_intervals_are_honest(kind, length):
+    rates = []
+    for seed in range(50):
+        y = KINDS[kind](R(seed).normal(size=length + 4), np.arange(length + 4))
+        paths = fr.fit_forecaster(y[:length], 4, rng=0).sample(300, y[:length], rng=seed)
+        rates.append(coverage_of(paths, y[length:]))
+    assert 0.82 < np.mean(rates) < 0.99
+
+
+def test_a_season_is_found_in_two_and_a_half_cycles():
+    clean = 50 + np.arange(42) / 3 + 10 * R(0).normal(size=12)[np.arange(42) % 12]
+    y = clean[:30] + R(1).normal(size=30)
+    assert np.abs(fr.fit_forecaster(y, 12, 12).forecast(y, 0).mean() - clean[30:]).mean() < 2
+
+
+@pytest.mark.parametrize("change", [lambda y: 1e-6 * y, lambda y: 1e6 * y])
+def test_units_do_not_matter(change):
+    y = 9 + R(0).normal(size=20).cumsum()
+    plain, changed = (fr.fit_forecaster(own, 3).sample(50, own, rng=0) for own in (y, change(y)))
+    np.testing.assert_allclose(changed, change(plain), rtol=1e-6)
+
+
+@pytest.mark.parametrize("place", [1, 12, -1])
+def test_one_wild_value_does_no_harm(place):
+    y = R(0).normal(size=25)
+    y[place] = 1e12
+    assert np.abs(np.quantile(fr.fit_forecaster(y, 3).sample(500, y, 0), [0.1, 0.9])).max() < 3
+
+
+def test_a_short_intermittent_series_keeps_its_zeros_and_its_mean():
+    series = [(R(k).random(40) < 0.25) * (1 + R(k + 99).poisson(4, 40)) for k in range(8)]
+    paths = np.array([fr.fit_forecaster(y, 4, rng=0, steps=0).sample(300, y, 0) for y in series])
+    assert (paths == 0).mean() == pytest.approx(0.75, abs=0.1)
+    assert paths.mean() == pytest.approx(1.25, rel=0.35)
+
+
+def test_variables_move_together_and_are_stored():
+    table = (R(0).normal(size=(40, 2)) @ [[1, 0.9], [0, 0.4]]).cumsum(axis=0)
+    forecaster = fr.fit_forecaster(table, 2, rng=0)
+    paths = pickle.loads(pickle.dumps(forecaster)).sample(1000, table, rng=0)
+    assert np.array_equal(paths, forecaster.sample(1000, table, rng=0))
+    assert np.corrcoef(paths[0].T)[0, 1] > 0.65
+
+
+@pytest.mark.parametrize("length", [1, 2, 5])
+def test_a_new_series_in_a_panel_borrows_its_spread(length):
+    sizes = np.exp(R(0).normal(4, 1, (60, 1)))
+    panel = sizes * (1 + 0.05 * R(1).normal(size=(60, 40)))
+    forecaster = fr.fit_forecaster(list(panel[:12]), 3, rng=0, steps=0)
+    paths = forecaster.sample(300, dict(enumerate(panel[12:, :length])), rng=0)
+    assert coverage_of(paths, panel[12:, length : length + 3]) > 0.8
+    assert np.median(paths.std(axis=2) / sizes[12:]) < 0.2
+
+
+def test_a_past_shutdown_leaves_a_sane_mean():
+    activity = np.where((np.arange(100) > 60) & (np.arange(100) < 75), 0.03, 1)
+    y = 1000 * activity * np.exp(0.03 * R(0).normal(size=100))
+    np.testing.assert_allclose(fr.fit_forecaster(y, 12).forecast(y, 0).mean(), 1000, rtol=0.25)
+
+
+def test_a_series_in_logs_may_later_touch_zero():
+    y = np.exp(0.05 * np.arange(80) + 0.05 * R(0).normal(size=80))
+    forecaster = fr.fit_forecaster(y[:60], 2)
+    assert "in logs" in forecaster.summary()
+    blip = np.where(np.arange(80) == 77, 0, y)
+    np.testing.assert_allclose(forecaster.forecast(blip, 0).mean(), np.exp(4.025), rtol=0.15)
+    assert np.median(forecaster.sample(200, np.append(y, np.zeros(10)), 0)) < 0.1
+
+
+def test_every_gap_may_be_longer_than_the_horizon():
+    y = np.where(np.arange(1401) % 7 == 0, R(0).normal(size=1401), np.nan)
+    assert fr.fit_forecaster(y, 3).sample(2000, y, 0).std() == pytest.approx(1, rel=0.3)
