@@ -39,15 +39,15 @@ SUITE = {
 }
 # And never on these.
 FRESH = {
-    "m3_yearly": lambda: competition("M3", "yearly", 150, 1),
-    "m3_quarterly": lambda: competition("M3", "quarterly", 150, 4),
+    "m3_yearly": lambda: competition("M3", "yearly", 150, 1, skipped=200),
+    "m3_quarterly": lambda: competition("M3", "quarterly", 150, 4, skipped=200),
     "tourism_monthly": lambda: competition("Tourism", "monthly", 60, 12),
     "m1_monthly": lambda: competition("M1", "monthly", 100, 12),
     "gasoline": lambda: last_origins(read("fpp2", "gasoline").iloc[:, -1], 13, (52,), 12),
     "riders": lambda: last_origins(read("modeldata", "Chicago")["ridership"], 14, (7,), 30),
 }
 
-# Each of these series is fitted alone. The defaults were chosen on the first three sets.
+# Each of these series is fitted alone. The defaults were chosen on these, and on those skipped.
 SHORT = {
     "m1_yearly": lambda: competition("M1", "yearly", 60, 1),
     "m1_quarterly": lambda: competition("M1", "quarterly", 60, 4),

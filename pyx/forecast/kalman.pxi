@@ -6,7 +6,7 @@ cdef enum:
     LEVEL, SLOPE, CYCLE, REGRESSION  # the state's entries; the coefficients come last
 
 cdef struct Dynamics:
-    double log_prior, noise, level, slope, damping, cycle, persistence
+    double log_prior, noise, level, slope, damping, cycle, persistence, pull
 
 cdef struct KalmanRules:
     double discount, forgetting, tempering, outlier, shift, shift_run, least_weight, prior_count
@@ -48,30 +48,57 @@ cdef inline void add_scaled(double* target, const double* source, double factor,
         target[j] += factor * source[j]
 
 
+cdef inline Py_ssize_t moved_by_slope(const Dynamics* d) noexcept nogil:
+    return CYCLE if d.pull > 0 else LEVEL
+
+
 cdef inline void advance(const Dynamics* d, double* v, Py_ssize_t step) noexcept nogil:
     """v = T v, for entries that lie `step` apart."""
-    v[SLOPE * step] *= d.damping
-    v[LEVEL * step] += v[SLOPE * step]
+    v[SLOPE * step] = d.damping * v[SLOPE * step] - d.pull * v[CYCLE * step]
     v[CYCLE * step] *= d.persistence
+    v[moved_by_slope(d) * step] += v[SLOPE * step]
 
 
-cdef void predict(const KalmanJob* job, Py_ssize_t setting, Filter* f) noexcept nogil:
-    """a = T a and P = T P T' + Q."""
-    cdef const Dynamics* d = job.dynamics + setting
-    cdef Py_ssize_t j, m = job.m
-    cdef const double* wanders = job.wanders + setting * (m - REGRESSION)
+cdef inline void advance_state(const Dynamics* d, Filter* f, Py_ssize_t m) noexcept nogil:
+    """a = T a and P = T P T' + Q, but for the coefficients' own shocks."""
+    cdef Py_ssize_t j, moved = moved_by_slope(d)
     advance(d, f.a, 1)
     for j in range(m):
         advance(d, f.P + j, m)
     for j in range(m):
         advance(d, f.P + j * m, 1)
-    f.P[0] += d.level + d.slope
-    f.P[SLOPE] += d.slope
-    f.P[SLOPE * m] += d.slope
-    f.P[SLOPE * (m + 1)] += d.slope
+    f.P[LEVEL] += d.level
     f.P[CYCLE * (m + 1)] += d.cycle
+    f.P[SLOPE * (m + 1)] += d.slope
+    f.P[moved * (m + 1)] += d.slope
+    f.P[moved * m + SLOPE] += d.slope
+    f.P[SLOPE * m + moved] += d.slope
+
+
+cdef void predict(const KalmanJob* job, Py_ssize_t setting, Filter* f) noexcept nogil:
+    cdef Py_ssize_t j, m = job.m
+    cdef const double* wanders = job.wanders + setting * (m - REGRESSION)
+    advance_state(job.dynamics + setting, f, m)
     for j in range(REGRESSION, m):
         f.P[j * (m + 1)] += wanders[j - REGRESSION]
+
+
+cdef void settle(const Dynamics* d, double* P, Py_ssize_t m) noexcept nogil:
+    """Gives the slope and the cycle their stationary covariance."""
+    cdef double[REGRESSION * (REGRESSION + 1)] memory
+    cdef Filter f
+    cdef Py_ssize_t i, j
+    if d.pull == 0:
+        P[SLOPE * (m + 1)] = d.slope / (1 - d.damping * d.damping)
+        P[CYCLE * (m + 1)] = d.cycle / (1 - d.persistence * d.persistence)
+        return
+    memset(memory, 0, sizeof(memory))
+    f.a, f.P = &memory[0], &memory[REGRESSION]
+    for i in range(<Py_ssize_t>min(12 / (1 - d.damping), 400.0)):
+        advance_state(d, &f, REGRESSION)
+    for i in range(SLOPE, REGRESSION):
+        for j in range(SLOPE, REGRESSION):
+            P[i * m + j] = f.P[i * REGRESSION + j]
 
 
 cdef inline double measure(const double* v, const double* row, Py_ssize_t m) noexcept nogil:
@@ -110,8 +137,7 @@ cdef void start(const KalmanJob* job, Py_ssize_t setting, Filter* f, const Track
     cdef const Dynamics* d = job.dynamics + setting
     cdef Py_ssize_t j, m = job.m
     memset(f.a, 0, m * (m + 1) * sizeof(double))
-    f.P[SLOPE * (m + 1)] = d.slope / (1 - d.damping * d.damping)
-    f.P[CYCLE * (m + 1)] = d.cycle / (1 - d.persistence * d.persistence)
+    settle(d, f.P, m)
     for j in range(REGRESSION, m):
         f.P[j * (m + 1)] = job.priors[setting * (m - REGRESSION) + j - REGRESSION]
     # The level is y less all the other terms.
@@ -124,24 +150,31 @@ cdef void start(const KalmanJob* job, Py_ssize_t setting, Filter* f, const Track
 
 cdef double widen_for_outlier(const KalmanRules* rules, Filter* f, double* gain, double F,
                               double error, double limit) noexcept nogil:
-    """The F under which the squared error is at its limit, or for a run of outliers well within.
+    """The F under which the squared error is at its limit; or infinity after a level shift.
 
-    A part of what is added goes to the level, so the next value decides if that has shifted.
+    Page's CUSUM of the standardised errors finds shifts. After a lone outlier, a part of what is
+    added goes to the level, so the next value decides if that has moved.
     """
     cdef double ratio = error * error / limit, added, share
-    if ratio <= 1:
-        f.run = 0
-        return F
-    f.run = f.run + copysign(1, error) if f.run * error > 0 else copysign(1, error)
-    added, share = F * (ratio - 1), 0.5 / (1 + ratio / rules.shift) ** 2
+    cdef double z = copysign(min(sqrt(ratio * rules.outlier), 3.0), error)
+    f.run = f.run + z if f.run * (f.run + z) > 0 else z
+    f.run = copysign(max(fabs(f.run) - 1, 0.0), f.run)
     if fabs(f.run) >= rules.shift_run:  # a new level, taken as the first value was
         f.a[LEVEL] += error
         f.P[0] += F
         f.run = 0
         return INFINITY
+    if ratio <= 1:
+        return F
+    added, share = F * (ratio - 1), 0.5 / (1 + ratio / rules.shift) ** 2
     f.P[0] += share * added
     gain[LEVEL] += share * added
     return F + added
+
+
+cdef inline double worth_of(const Track* track, Py_ssize_t t) noexcept nogil:
+    """An error that is mostly an unknown input's says little of the variance and the settings."""
+    return 1 / (1 + track.extra[t])
 
 
 cdef void update(const KalmanJob* job, Py_ssize_t setting, Filter* f, const Track* track,
@@ -153,6 +186,7 @@ cdef void update(const KalmanJob* job, Py_ssize_t setting, Filter* f, const Trac
     cdef double F = project(f.P, row, m, gain) + job.dynamics[setting].noise + track.extra[t]
     cdef double mean = measure(f.a, row, m), error = track.y[t] - mean
     cdef double variance = f.squares / max(count, 1.0), limit, wide, before, likelihood
+    cdef double worth = worth_of(track, t), kept = 1 - worth * (1 - rules.discount)
     track.one_step[t] += f.weight * mean
     track.one_step[track.length + t] += f.weight * F
     track.one_step[2 * track.length + t] += f.weight * F * variance
@@ -162,11 +196,11 @@ cdef void update(const KalmanJob* job, Py_ssize_t setting, Filter* f, const Trac
         condition(f.P, gain, wide, m)
         add_scaled(f.a, gain, error / sqrt(wide), m)
     # Student's t, from integrating out a variance whose evidence is discounted.
-    before = count * rules.discount * (f.log_squares + log(rules.discount))
-    f.squares = rules.discount * f.squares + min(error * error, limit) / F + LEAST_SQUARES
+    before = count * kept * (f.log_squares + log(kept))
+    f.squares = kept * f.squares + worth * min(error * error, limit) / F + LEAST_SQUARES
     f.log_squares = log(f.squares)
-    likelihood = (before - (count * rules.discount + 1) * f.log_squares
-                  - log(F * max(error * error / limit, 1.0))) / 2
+    likelihood = (before - (count * kept + worth) * f.log_squares
+                  - worth * log(F * max(error * error / limit, 1.0))) / 2
     f.score = rules.forgetting * f.score + likelihood
     track.likelihoods[setting] += likelihood
 
@@ -195,20 +229,23 @@ cdef void look_ahead(const KalmanJob* job, Filter* filters, const Track* track, 
     cdef double* gains = spare + m * (m + 1)  # (steps, m + 1), the last of each being sqrt(F)
     cdef const double* design = track.design + t * (m - REGRESSION)
     cdef double lacking = max(job.rules.prior_count - count, 0.0), passed = 0
-    cdef double scale, F, change, pick
+    cdef double scale = 0, F, change, pick
     cdef Filter f
     f.a, f.P = spare, spare + m
     weigh(job, filters, job.rules.least_weight)
     for s in range(job.settings):
         if not filters[s].weight > 0:
             continue
-        scale = (filters[s].squares + lacking * track.prior_variance) / (count + lacking)
         passed += filters[s].weight
         memcpy(f.a, filters[s].a, m * (m + 1) * sizeof(double))
         for h in range(steps):
             predict(job, s, &f)
             F = project(f.P, design + h * (m - REGRESSION), m, gains + h * (m + 1))
-            F += job.dynamics[s].noise + track.extra[t + h]
+            F += job.dynamics[s].noise
+            if h == 0:  # the prior is of a first step's variance, unless unknown inputs hid that
+                scale = track.prior_variance / (1 if track.extra[t - 1] else max(F, 1.0))
+                scale = (filters[s].squares + lacking * scale) / (count + lacking)
+            F += track.extra[t + h]
             if track.size:  # a path's later steps are drawn given its earlier ones
                 condition(f.P, gains + h * (m + 1), F, m)
                 gains[h * (m + 1) + m] = sqrt(F)
@@ -260,7 +297,7 @@ cdef void filter_track(const KalmanJob* job, const Track* track, double* scratch
                            track.floor if seen > track.settled else track.early_floor, spare)
                 else:
                     start(job, s, filters + s, track, t, spare)
-            count = job.rules.discount * count + (seen > 0)
+            count += (seen > 0) * worth_of(track, t) * (1 - (1 - job.rules.discount) * count)
             seen += 1
         while origin < track.origins and track.ends[origin] == t + 1:
             if seen:

@@ -2,29 +2,34 @@
 
 import numpy as np
 import pytest
+from statsmodels.tsa.arima_process import arma_acovf
 
 from flatrank._backends import CPU, KalmanSettings, Track, select_backend
 
 N, STEPS, FLAT = 30, 4, 1e7
 # No discounting, no tempering and no outliers.
-RULES = np.array([1, 1, 1, 1e300, 1, 3, 0, 1e-9])
-DYNAMICS = np.array([[0, 0.4, 0.3, 0.1, 0.8, 0.2, 0.6], [0, 0, 1, 0, 0.9, 0, 0.5]])
+RULES = np.array([1, 1, 1, 1e300, 1, 1e9, 0, 1e-9])
+DYNAMICS = np.array([[0, 0.4, 0.3, 0.1, 0.8, 0.2, 0.6, 0], [0, 0, 1, 0.5, 0.7, 0, 1, 0.3]])
 SETTINGS = KalmanSettings(
     DYNAMICS, np.array([[0.5, 3], [1, 0]]), np.array([[0, 0.1], [0, 0]]), RULES
 )
 RNG = np.random.default_rng(0)
 Y = np.where(np.isin(range(N), [7, 8, 20]), np.nan, RNG.normal(size=N).cumsum())
-DESIGN, EXTRA = RNG.normal(size=(N + STEPS, 2)), RNG.random(N + STEPS)
+DESIGN, EXTRA = RNG.normal(size=(N + STEPS, 2)), RNG.random(N + STEPS) * (np.arange(N + STEPS) >= N)
 SEEN, AHEAD = np.flatnonzero(~np.isnan(Y)), np.arange(N, N + STEPS)
 
 
 def covariance(setting):
-    _, noise, level, slope, damping, cycle, persistence = DYNAMICS[setting]
+    _, noise, level, slope, damping, cycle, persistence, pull = DYNAMICS[setting]
     times = np.arange(N + STEPS)
     lags, shared = np.abs(times - times[:, None]), np.minimum(times, times[:, None])
     sums = np.tril(np.ones(lags.shape)) * (times > 0)
-    total = FLAT + level * shared + sums @ (slope * damping**lags / (1 - damping**2)) @ sums.T
-    total += cycle * persistence**lags / (1 - persistence**2) + np.diag(noise + EXTRA)
+    total = FLAT + level * shared + np.diag(noise + EXTRA)
+    if pull:  # an AR(2)
+        total += slope * arma_acovf([1, pull - 1 - damping, damping], [1], len(times))[lags]
+    else:
+        total += sums @ (slope * damping**lags / (1 - damping**2)) @ sums.T
+        total += cycle * persistence**lags / (1 - persistence**2)
     for column, prior, wander in zip(DESIGN.T, *(v[setting] for v in SETTINGS[1:3]), strict=True):
         total += np.outer(column, column) * (prior + wander * shared)
     return total

@@ -158,6 +158,7 @@ MONTHS = pd.date_range("2015-01-01", periods=63, freq="MS")
         (DAYS[:60].strftime("%Y%m%d").astype(int), DAYS[60:63]),
         (DAYS[:60].strftime("%Y%m%d").astype(float), DAYS[60:63]),
         (MONTHS[:60].strftime("%Y%m").astype(int), MONTHS[60:]),
+        (MONTHS[:60].strftime("%Y%m"), MONTHS[60:]),
         (MONTHS[:60].strftime("%b %Y"), MONTHS[60:]),
         (1960.0 + np.arange(60), [2020, 2021, 2022]),
         (pd.Index(np.arange(1960, 2020), name="year"), [2020, 2021, 2022]),
@@ -175,6 +176,7 @@ def test_times_as_numbers_or_names_are_read_in_order_and_with_their_gaps(times, 
     "times",
     [
         [f"Q{4 - k % 4} {2020 - k // 4}" for k in range(60)],
+        [round(2000.01 + k // 12 + k % 12 / 100, 2) for k in range(60)],
         [20001 + 10 * (k // 4) + k % 4 for k in range(60)],
         [200001 + 100 * (k // 52) + k % 52 for k in range(60)],
     ],
@@ -223,6 +225,8 @@ def test_freq_gives_a_step_that_the_times_do_not_show():
     assert list(forecaster.forecast(series).index) == list(times[60:])
     with pytest.raises(ValueError, match="MS"):
         fr.fit_forecaster(series, 3, freq="MS")
+    with pytest.raises(ValueError, match="ME"):
+        fr.fit_forecaster(pd.Series(VALUES[:63], MONTHS), 3, freq="ME")
 
 
 def test_blank_rows_are_passed_over():

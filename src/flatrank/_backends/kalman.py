@@ -6,6 +6,8 @@ The model is a structural one (Harvey's), with every variance a multiple of an u
     slope = damping * slope + shock,     level += slope + shock
     cycle = persistence * cycle + shock, each coefficient += shock
 
+With a pull above 0, the slope loses pull * cycle and moves the cycle, not the level: an AR(2).
+
 Each setting gives those multiples, and has a filter of its own.
 """
 
@@ -17,7 +19,7 @@ from .._core import Floats, Indices
 
 
 class KalmanSettings(NamedTuple):
-    # (settings, 7): the log prior, noise, level, slope, damping, cycle and persistence
+    # (settings, 8): the log prior, noise, level, slope, damping, cycle, persistence and pull
     dynamics: Floats
     priors: Floats  # (settings, columns): the coefficients' variances at first
     wanders: Floats  # likewise, of their shocks

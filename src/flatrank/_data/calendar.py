@@ -116,9 +116,13 @@ def place_times(
             return calendar, full, places
     spacing = "evenly spaced"
     if trained is not None:
-        spacing = "spaced as in training" + f" ({trained.frequency})" * bool(trained.frequency)
-    advice = "resample it, or give freq=" + ", in their own time zone" * (
-        str(getattr(index, "tz", "")) == "UTC"
+        spacing = "spaced as in training" + f", or as freq= says ({trained.frequency})" * bool(
+            trained.frequency
+        )
+    advice = (
+        "resample it"
+        + ", or give freq=" * (trained is None)
+        + ", in their own time zone" * (str(getattr(index, "tz", "")) == "UTC")
     )
     raise ValueError(f"{argument}'s times are not {spacing}, gaps aside; {advice}")
 

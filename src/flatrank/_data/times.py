@@ -43,7 +43,9 @@ def as_times(argument: str, index: Any) -> Any:
     if index.inferred_type in ("date", "datetime"):
         index = pd.DatetimeIndex(index)
     elif index.inferred_type == "string":
-        index = _parse(argument, index)
+        is_code = index.str.fullmatch(r"\d{5,14}", na=False).all()
+        decoded = _decode(argument, index.astype(np.int64)) if is_code else None
+        index = _parse(argument, index) if decoded is None else decoded
     elif index.dtype.kind in "iuf" and len(index) and _are_whole(index):
         index = _decode(argument, index.astype(np.int64))
     if not isinstance(index, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex):
@@ -64,6 +66,7 @@ def _numbers(argument: str, index: Any) -> Any:
     if not index.is_unique:
         return None
     if index.dtype.kind == "f":  # a row's label is never one
+        _refuse_decimal_codes(argument, index.to_numpy())
         return index.astype(np.int64 if _are_whole(index) else np.float64)
     if index.is_monotonic_increasing or index.name is not None:
         return index
@@ -79,6 +82,20 @@ def _numbers(argument: str, index: Any) -> Any:
             stacklevel=2,
         )
     return None
+
+
+def _refuse_decimal_codes(argument: str, times: Any) -> None:
+    """Such as 2024.03 for March, or 2024.3 for the third quarter."""
+    parts = set((100 * (times % 1)).round(6))
+    if (
+        np.ptp(times // 1)
+        and (parts <= set(range(1, 13)) or parts <= {10, 20, 30, 40})
+        and len(parts) > 1
+    ):
+        raise ValueError(
+            f"{argument}'s times, such as {times[0]}, look like years with a month or a quarter; "
+            "convert them with pandas.to_datetime and a format"
+        )
 
 
 def _decode(argument: str, index: Any) -> Any:
@@ -122,7 +139,7 @@ def _parse(argument: str, text: Any) -> Any:
     elif whole or max(times.notna().mean() for times in readings) < 0.3:
         return whole[0] if whole and whole[0].year.min() > 1 else None
     else:
-        fault = "and not all in that form"
+        fault = "and not all in that form, or within the years that this pandas has"
     raise ValueError(
         f"{argument}'s times are ambiguous text such as {text[0]!r}, {fault}; "
         "convert them with pandas.to_datetime and a format"

@@ -48,7 +48,7 @@ ADDED: dict[str, Record] = {
     "numeric": {"farthest_score": 6.0, "grid": None},
     "sizes": {"most_levels": 32, "reach": 10.0},
     "outlier_scales": {"is_total": False, "bend": np.inf},
-    "mixture": {"spread_reach": 5.0, "least_chance": 1e-4},
+    "mixture": {"spread_reach": 5.0, "least_chance": 1e-4, "reaches": None},
     "is_panel": {
         "outliers": {"recurring": 3, "ratio": 4.0, "least_values": 20, "beside": 8},
         "smoothing": {

@@ -149,3 +149,33 @@ def test_a_backtest_sees_nothing_after_its_origins():
     other = np.where(np.arange(500) < 404, WALK, 1e3 * WALK)
     first, second = (on_a_walk(300).backtest(y, 320, 0, x=X).scores for y in (WALK, other))
     np.testing.assert_allclose(first[:21], second[:21], rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", [3, 4, 13])
+@pytest.mark.parametrize(("level", "since"), [(60, 20), (80, 20), (80, 100)])
+def test_an_old_fit_follows_a_new_level(level, since, seed):
+    y = np.append(np.full(200, 50), np.full(since, level)) + R(seed).normal(0, 2, 200 + since)
+    means = fr.fit_forecaster(y[:200], 6, **QUICK).forecast(y, 0).mean()
+    np.testing.assert_allclose(means, level, atol=2.5)
+
+
+def test_an_old_fit_follows_rare_counts_that_have_taken_off():
+    y = np.append(R(0).poisson(0.5, 200), R(1).poisson(30, 60))
+    assert fr.fit_forecaster(y[:200], 6, **QUICK).sample(500, y, 0).mean() == pytest.approx(
+        30, abs=3
+    )
+
+
+def test_one_past_shutdown_is_no_point_mass():
+    y = R(0).poisson(100, 386) * (np.abs(np.arange(386) - 230) > 30)
+    assert (fr.fit_forecaster(y, 6, **QUICK).sample(1000, y, 0) == 0).mean() < 0.01
+
+
+def test_a_wandering_input_that_is_lately_unknown_leaves_the_intervals_honest():
+    rates = []
+    for seed in range(20):
+        x = R(seed).normal(size=126).cumsum()
+        y = 200 + 5 * x + R(seed + 99).normal(size=126)
+        paths = fr.fit_forecaster(y[:80], 6, x=x[:80]).sample(300, y[:120], 0, x=x[120:])
+        rates.append(coverage_of(paths, y[120:]))
+    assert np.mean(rates) > 0.8

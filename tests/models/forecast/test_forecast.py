@@ -61,7 +61,7 @@ def test_growth_in_proportion_carries_on():
     np.testing.assert_allclose(
         forecaster.forecast(series[:400], rng=0).mean(), series[400:], rtol=0.1
     )
-    with pytest.raises(ValueError, match="0 values that are positive"):
+    with pytest.raises(ValueError, match="0 values that are positive, as the fit took logs"):
         forecaster.sample(1, -series)
 
 

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 import flatrank as fr
 from support import coverage_of
@@ -92,3 +93,29 @@ def test_a_series_in_logs_may_later_touch_zero():
 def test_every_gap_may_be_longer_than_the_horizon():
     y = np.where(np.arange(1401) % 7 == 0, R(0).normal(size=1401), np.nan)
     assert fr.fit_forecaster(y, 3).sample(2000, y, 0).std() == pytest.approx(1, rel=0.3)
+
+
+def test_a_little_over_one_cycle_has_a_sane_mean():
+    rates = 50 + 30 * np.sin(np.arange(14) * np.pi / 6)
+    series = [R(seed).poisson(rates) for seed in range(10)]
+    means = [fr.fit_forecaster(y, 12, 12).forecast(y, 0).mean().mean() for y in series]
+    assert np.mean(means) == pytest.approx(50, rel=0.35)
+
+
+def test_a_cycle_of_unknown_length_comes_back():
+    y = np.exp(5 + lfilter([0.3], [1, -1.5, 0.85], R(0).normal(size=110)))
+    assert fr.fit_forecaster(y, 12).forecast(y, 0).mean().max() < y.max()
+
+
+@pytest.mark.parametrize("events", [0, 2])
+def test_a_series_that_is_hardly_ever_above_zero_is_fitted_and_may_take_off(events):
+    y = np.where(np.isin(np.arange(20), [2, 3][:events]), 4, 0)
+    later = np.append(y, R(1).poisson(10, 40))
+    assert fr.fit_forecaster(y, 6).sample(500, later, 0).mean() == pytest.approx(10, rel=0.3)
+
+
+def test_a_new_product_that_has_not_sold_yet_may_sell():
+    panel = [R(k).poisson(3 * (k + 1), 60) for k in range(6)]
+    paths = fr.fit_forecaster(panel, 7, rng=0, steps=0).sample(1000, {0: [0, 0], 1: [500]}, 0)
+    assert paths[0].mean() > 0.1
+    assert paths[1].mean() == pytest.approx(500, rel=0.25)

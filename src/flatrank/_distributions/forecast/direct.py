@@ -70,9 +70,13 @@ class DirectForecasts:
     def usable(self, values: Floats) -> tuple[Indices, str]:
         """How many of the values count by each time, from 0 on, and a phrase for which ones."""
         counts, variables = np.cumsum(~np.isnan(self._levels(values)), axis=1), self._variables
-        which = " that are positive" * any(v.logged for v in variables)
-        which += " that follow another" * any(v.is_total for v in variables)
-        return np.append(0, counts.min(axis=0)), which * bool(self.bases)
+        which = " that are positive, as the fit took logs (bounds= prevents that)" * any(
+            v.logged for v in variables
+        )
+        which = " that follow another" if any(v.is_total for v in variables) else which
+        return np.append(0, counts.min(axis=0)), which * bool(
+            self.bases and not np.isnan(values).all()
+        )
 
     def findings(self) -> list[list[str]]:
         phrases = [["affine in others"] for _ in self.supports]
@@ -108,10 +112,11 @@ class DirectForecasts:
         for places, batch, delay, is_corrected in self._batches(histories, horizon, size):
             earlier = rng.standard_normal((len(free), len(places), delay, size))
             shocks = np.concatenate([earlier, noise[:, places]], axis=2)
+            draws, is_unlike = np.empty(shocks.shape), np.ones(len(places), bool)
             if is_corrected:
-                draws = self._corrected(backend, batch, delay, shocks)
-            else:
-                draws = self._uncorrected(backend, batch, shocks, rng)
+                draws, is_unlike = self._corrected(backend, batch, delay, shocks)
+            if is_unlike.any():
+                draws[:, is_unlike] = self._uncorrected(backend, batch, shocks, rng)[:, is_unlike]
             for j, variable, amounts in zip(free, self._variables, draws, strict=True):
                 if variable.is_total:
                     latest = np.concatenate(
@@ -196,7 +201,7 @@ class DirectForecasts:
 
     def _uncorrected(
         self, backend: Backend, batch: list[History], noise: Floats, rng: np.random.Generator
-    ) -> list[Floats]:
+    ) -> Floats:
         """The base's own paths, from noise (free, origins, steps, size)."""
         shocks = self.autoregression.shocks
         noise = np.tensordot(shocks / np.linalg.norm(shocks, axis=1, keepdims=True), noise, 1)
@@ -205,12 +210,12 @@ class DirectForecasts:
             levels = self.bases[v].paths(backend, signals, noise[v], rng)
             centres = np.fmax(highest[v, :, None, None], levels.mean(axis=2, keepdims=True))
             draws.append(self._variables[v].from_levels(levels, centres))
-        return draws
+        return np.array(draws)
 
     def _corrected(
         self, backend: Backend, batch: list[History], delay: int, noise: Floats
-    ) -> list[Floats]:
-        """From noise (free, origins, steps, size)."""
+    ) -> tuple[Floats, Any]:
+        """From noise (free, origins, steps, size); and which origins are unlike the training's."""
         d, count, steps, size = noise.shape
         spreads = self.autoregression.spreads(steps)
         growth = np.tile(spreads / spreads[:, :1], count)
@@ -223,7 +228,8 @@ class DirectForecasts:
             for rows in (slice(at, at + together) for at in range(0, count * steps, together)):
                 given = features[v].take(rows), growth[v, rows], highest[v, rows], draws[v, rows]
                 draws[v, rows] = predictive.quantiles(backend, self._variables[v], *given)
-        return list(draws.reshape(noise.shape))
+        is_unlike = list(map(Predictive.is_unlike_training, self.predictives, features, growth))
+        return draws.reshape(noise.shape), np.reshape(is_unlike, (d, count, -1)).any(axis=(0, 2))
 
     def _features(
         self, backend: Backend, batch: list[History], delay: int, growth: Floats

@@ -47,19 +47,24 @@ class Effect:
             return np.interp(np.log(x.clip(self.knots[0])), np.log(self.knots), self.values)
         return np.interp(x, self.knots, self.values)
 
-    def moments(self, x: Floats) -> tuple[Floats, Floats]:
-        """Its mean, less the usual one, and variance: as an AR(1), from the nearest known input."""
+    def moments(self, x: Floats) -> tuple[Floats, Floats, Floats]:
+        """Its mean, less the usual one, and variance: as an AR(1), from the nearest known input.
+
+        Also about how many steps share each one's error, and so together count as one.
+        """
         values = self(x) - self.mean
         is_known, times = ~np.isnan(values), np.arange(len(x))
+        span = min((1 + self.persistence) / max(1 - self.persistence, 1e-9), len(x))
         if is_known.all() or not is_known.any():
-            return np.nan_to_num(values), self.variance * ~is_known
+            return np.nan_to_num(values), self.variance * ~is_known, np.full(len(x), span)
         seen = times[is_known]
         nearest = seen[np.searchsorted((seen[1:] + seen[:-1]) / 2, times)]
         evidence = len(seen) * self.between
         own = values[seen].mean() * evidence / (evidence + self.variance + 1e-300)
         kept = self.persistence ** np.abs(times - nearest)
         variance = (10 * self.variance + np.sum((values[seen] - own) ** 2)) / (10 + len(seen))
-        return own + kept * (values[nearest] - own), max(variance, self.variance) * (1 - kept**2)
+        variances, repeats = max(variance, self.variance) * (1 - kept**2), np.abs(times - nearest)
+        return own + kept * (values[nearest] - own), variances, repeats.clip(1, span)
 
     def name(self, inputs: Schema | None) -> str:
         if isinstance(self.source, str) or inputs is None:

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._backends import Backend
 from ..._core import Floats, Indices, require, special, stored
@@ -36,7 +37,7 @@ def hat_basis(steps: Indices, knots: int) -> Floats:
 
 @stored(
     "predictive",
-    "centre spread farthest regression share mixture classifier spread_reach least_chance",
+    "centre spread farthest regression share mixture classifier spread_reach least_chance reaches",
 )
 @dataclass(frozen=True, eq=False)
 class Predictive:
@@ -51,6 +52,18 @@ class Predictive:
     classifier: Classifier | None
     spread_reach: float  # in logs: how far the spread may be from the long run's
     least_chance: float  # within the bounds, below which the residual is clipped and not truncated
+    reaches: Floats | None  # (terms,): how far from 0 the training's `departures` went
+
+    def is_unlike_training(self, features: StepFeatures, growth: Floats) -> NDArray[np.bool_]:
+        """For each row, whether its forecasts disagree as they never did, as after a level shift.
+
+        Not while it is mostly at its point mass, which the base forecast knows nothing of.
+        """
+        if self.reaches is None:
+            return np.zeros(len(growth), bool)
+        is_far = (departures(features, growth) > self.reaches[:, None]).any(axis=0)
+        is_resting = 2 * features.point_mass_rates.sum(axis=0) > len(features.point_mass_rates)
+        return np.asarray(is_far & ~is_resting & (features.steps <= self.farthest))
 
     def locate(self, features: StepFeatures, growth: Floats) -> tuple[Floats, Floats]:
         """The centre and the spread. `growth` is the autoregression's spread, over one step's."""
@@ -122,12 +135,18 @@ class Predictive:
         return (
             all(part.encoding.sizes == sizes for part in (self.regression, self.classifier) if part)
             and self.mixture.weights.shape[1] == 1 + len(example.point_mass_rates)
+            and (self.reaches is None or self.reaches.shape == example.terms.shape[:1])
             and (self.regression is not None or variable.point_mass is not None)
         )
 
     def _check_record(self) -> None:
         require(1 <= self.farthest < math.inf, 0 <= self.share <= 1, self.spread_reach > 0)
         require(not self.classifier or len(self.classifier.factors) == 2)
+
+
+def departures(features: StepFeatures, growth: Floats) -> Floats:
+    """(terms, rows): their sizes, in spreads."""
+    return np.abs(features.terms) / (np.exp(features.errors[0]) * growth)
 
 
 def rate_terms(features: StepFeatures, share: float) -> Floats:

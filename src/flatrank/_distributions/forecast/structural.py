@@ -1,7 +1,7 @@
 """The base forecast: a structural state-space model, averaged over its settings.
 
 A variable, less the effects of its inputs, is a level with a damped slope, a drift, seasons, an
-AR(1) cycle and noise. `_backends.kalman` gives the equations.
+autoregressive cycle and noise. `_backends.kalman` gives the equations.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ class FilterRules:
     tempering: float  # the power of that likelihood in the setting's weight
     outlier: float  # the squared standardised error beyond which it counts for less
     shift: float  # how far beyond that, as a ratio, it is no longer likely to be a level shift
-    shift_run: float  # so many outliers in a row, on one side, are one
+    shift_run: float  # the CUSUM from which errors on one side are one
     least_weight: float  # of a setting that forecasts, over the best one's
     prior_count: float  # errors, with fewer of which the training's variance makes up the rest
 
@@ -52,6 +52,7 @@ class Outlook(NamedTuple):
     """What the filter makes of a signal. Forecasts have their effects added."""
 
     likelihoods: Floats  # (settings,), in logs
+    worths: Floats  # (n,): the share with which each value counts in those
     errors: Floats  # (n,): one step ahead, and NaN where there is none
     spreads: Floats  # (n,): their standard deviations
     multiples: Floats  # (n,): their variances, over that of a step's error
@@ -63,7 +64,7 @@ class Outlook(NamedTuple):
 @stored(
     "structural",
     "dynamics priors wanders seasons frequencies phases rules memory effects learned unit "
-    "noise relative_noise tail shares",
+    "noise relative_noise least_noise tail shares",
 )
 @dataclass(frozen=True, eq=False)
 class StructuralModel:
@@ -80,6 +81,7 @@ class StructuralModel:
     unit: float | None  # of the effects and `noise`; None is each series' own typical change
     noise: float  # the usual standard deviation of a step's error
     relative_noise: float  # that over a series' mean size, for a new one that is very short
+    least_noise: float  # that of a quiet series, for a new one that is all 0
     tail: float  # the most degrees of freedom of its paths, which are Student's t
     shares: tuple[float, float]  # beside the smoothers', in a corrected forecast's centre, spread
 
@@ -90,7 +92,8 @@ class StructuralModel:
         effects, extra, columns = np.zeros(length), np.zeros(length), np.empty((0, length))
         if self.effects:
             moments = [e.moments(source_values(e.source, known, days)) for e in self.effects]
-            means, variances = np.swapaxes(moments, 0, 1)
+            means, variances, repeats = np.swapaxes(moments, 0, 1)
+            variances[:, : history.ends[0]] *= repeats[:, : history.ends[0]]
             spreads = np.array([effect.spread for effect in self.effects])[:, None]
             effects = means.sum(axis=0) * (self.unit or typical_change(levels[:seen]))
             extra = (variances * (1 + spreads**2)).sum(axis=0) / self.noise**2
@@ -143,10 +146,12 @@ class StructuralModel:
         ):
             past = np.full((3, len(signal.y)), np.nan)
             past[:, -len(track.y) :] = np.where(one_step[1] > 0, one_step, np.nan)
+            worths = ~np.isnan(past[1]) / (1 + signal.extra[: len(signal.y)])
             shifts = offset + signal.effects[signal.ends[:, None] + np.arange(track.steps)]
             outlooks.append(
                 Outlook(
-                    likelihoods - np.count_nonzero(one_step[1]) * np.log(unit),
+                    likelihoods - worths.sum() * np.log(unit),
+                    worths,
                     signal.y - offset - unit * past[0],
                     unit * np.sqrt(past[2]),
                     past[1],
@@ -165,6 +170,7 @@ class StructuralModel:
         start = times[max(0, np.searchsorted(times, signal.ends[0]) - self.memory)]
         seen = signal.y[times[(times >= start) & (times < signal.seen)]]
         prior = self.noise * self.unit if self.unit else self.relative_noise * np.abs(seen).mean()
+        prior = prior or self.least_noise
         unit = max(typical_change(seen) or prior, 1e-300)
         y, rest = (signal.y[start:] - seen[0]) / unit, slice(start, len(signal.y) + steps)
         early, later = _outlier_floors(np.diff(seen) / unit)
@@ -188,7 +194,7 @@ class StructuralModel:
 
     def _check_record(self) -> None:
         count, shape = len(self.dynamics), (len(self.dynamics), 1 + len(self.frequencies))
-        require(self.dynamics.shape == (count, 7), self.priors.shape == self.wanders.shape == shape)
+        require(self.dynamics.shape == (count, 8), self.priors.shape == self.wanders.shape == shape)
         require(0 < count * shape[1] ** 2 < 2**24, self.phases.shape == (shape[1] - 1,))
         require((self.frequencies > 0).all(), self.memory > 0, 0 <= self.learned <= 64)
         require(self.noise > 0, (self.unit or 1) > 0, self.relative_noise >= 0, self.tail >= 3)

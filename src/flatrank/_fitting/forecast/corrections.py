@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -31,9 +32,10 @@ def fit_corrections(
     method: DirectForecasts, histories: list[History], horizon: int, options: TrainingOptions
 ) -> tuple[DirectForecasts, list[Result]]:
     """The method as it is if the series are too short to learn from."""
-    histories = [each for each in histories if method.usable(each.values)[0][-1] > method.lags]
-    amounts = [method.amounts(history.values) for history in histories]
-    if _successions(amounts, method.lags) < _least_origins(method, amounts):
+    amounts = [_without_shutdowns(method.amounts(each.values), method) for each in histories]
+    are_long = [(~np.isnan(rows)).sum(axis=1).min() > method.lags for rows in amounts]
+    histories, amounts = list(compress(histories, are_long)), list(compress(amounts, are_long))
+    if _successions(amounts, method) < _least_origins(method, amounts):
         return method, []
     rng, backend, extractor = options.rng, options.backend, method.extractor
     adjusted, signals = [], []
@@ -80,14 +82,27 @@ def fit_corrections(
     return replace(method, predictives=tuple(predictives), bases=tuple(bases)), results
 
 
-def _successions(amounts: list[Floats], lags: int) -> int:
-    """How many values come right after another, with a full window before them."""
-    present = [~np.isnan(rows) for rows in amounts]
-    each = [
-        (p[:, 1:] & p[:, :-1] & (p.cumsum(axis=1)[:, :-1] >= lags).all(axis=0)).sum(axis=1)
-        for p in present
-    ]
-    return int(np.sum(each, axis=0).min())
+def _without_shutdowns(amounts: Floats, method: DirectForecasts) -> Floats:
+    """With NaN while at a lower bound that is no point mass: that tells nothing of other times."""
+    floors = [v.lower if v.point_mass is None else np.nan for v in method.extractor.variables]
+    is_down = amounts == np.array(floors)[:, None]
+    stays = is_down & (np.roll(is_down, 1, 1) | np.roll(is_down, -1, 1))
+    return np.where(stays, np.nan, amounts)
+
+
+def _successions(amounts: list[Floats], method: DirectForecasts) -> int:
+    """How many values come right after another, with a full window before them.
+
+    None count if no variable has a few off its point mass.
+    """
+    masses = np.array([[v.point_mass] for v in method.extractor.variables], float)
+    counts, others = np.zeros((2, len(masses)), int)
+    for rows in amounts:
+        seen = ~np.isnan(rows)
+        follows = seen[:, 1:] & seen[:, :-1] & (seen.cumsum(axis=1)[:, :-1] >= method.lags).all(0)
+        counts += follows.sum(axis=1)
+        others += (follows & (rows[:, 1:] != masses)).sum(axis=1)
+    return int(counts.min()) * bool(others.max() > 2)
 
 
 def _least_origins(method: DirectForecasts, amounts: list[Floats]) -> int:

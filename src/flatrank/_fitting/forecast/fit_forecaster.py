@@ -123,9 +123,9 @@ def fit_forecaster(
         raise ValueError(f'missing must be "unknown", "zero" or None, not {missing!r}')
     columns = _read_columns(series, x, LongColumns.of(id_col, time_col, target_col))
     panel = split_series("series", series, columns)
-    parts = read_panel(panel, None, read_frequency(freq), missing)
-    if freq is not None and not parts[0].is_dated:
-        raise ValueError("freq needs a series with times; convert them with pandas.to_datetime")
+    parts = read_panel(panel, None, step := read_frequency(freq), missing)
+    if step is not None:
+        _check_frequency(parts[0], step, freq)
     if missing is None:
         _refuse_lost_zeros(parts)
     inputs, known = _read_known(named_columns(series, x, columns), panel, parts, columns)
@@ -158,6 +158,16 @@ def _read_columns(series: Any, x: Any, columns: LongColumns) -> LongColumns:
     names = getattr(series, "column_names", series.columns)
     rest = [name for name in names if name not in (columns.id, columns.time, *x)]
     return LongColumns.of(columns.id, columns.time, rest[0] if len(rest) == 1 else rest)
+
+
+def _check_frequency(series: Series, step: Calendar, freq: Any) -> None:
+    if not series.is_dated:
+        raise ValueError("freq needs a series with times; convert them with pandas.to_datetime")
+    index = series.index
+    if not hasattr(index, "start_time") and not index.equals(
+        step.times(index[0], len(index), index)
+    ):
+        raise ValueError(f"series's times, such as {index[0]}, do not keep to freq={freq!r}")
 
 
 def _refuse_lost_zeros(parts: list[Series]) -> None:
@@ -234,7 +244,7 @@ def _read_supports(
     for row, ends, rounded in zip(observed, limits, choices, strict=True):
         values = row[~np.isnan(row)]
         whole = bool(is_whole(values) and np.median(np.abs(values)) < 2**52)
-        ends = (0.0, 1.0) if bounds is None and np.isin(values, (0, 1)).all() else ends
+        ends = (0.0, 1.0) if bounds is None and np.array_equal(np.unique(values), (0, 1)) else ends
         supports.append((*ends, whole if rounded is None else rounded))
         may_have_point_mass.append(not (whole and rounded is False))
     return supports, may_have_point_mass

@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 
 from ..._core import Floats, Indices
 from ..._distributions.forecast.features import StepFeatures
-from ..._distributions.forecast.predictive import Predictive, StepWeights, rate_terms, spread_terms
+from ..._distributions.forecast.predictive import (
+    Predictive,
+    StepWeights,
+    departures,
+    rate_terms,
+    spread_terms,
+)
 from ..._optimize import Result
 from ..arguments import TrainingOptions
 from ..regression.classes import fit_classifier
@@ -21,7 +27,8 @@ from .combination import fit_centre, fit_mixture, fit_spread
 
 FARTHEST_MISS = 1e3  # spreads
 OPTIMISM = 6.0  # weights, in effect, that a step's centre and spread have
-SPREAD_REACH, LEAST_INSIDE = 5.0, 1e-4  # `Predictive`'s last two fields
+SPREAD_REACH, LEAST_INSIDE = 5.0, 1e-4  # for `Predictive`
+UNLIKE = 1.25  # times the training's farthest departure, from which a history is not corrected
 
 
 class Examples(NamedTuple):
@@ -42,10 +49,11 @@ def fit_predictive(
     mixture = fit_mixture(rate_terms(features, share), is_atom, features.steps)
     centre, spread = (StepWeights(np.zeros((1, len(t)))) for t in (features.terms, features.errors))
     farthest = float(features.steps.max())
+    reaches = UNLIKE * departures(features, growth).max(axis=1) + 0.5
     predictive = Predictive(
-        centre, spread, farthest, None, share, mixture, None, SPREAD_REACH, LEAST_INSIDE
+        centre, spread, farthest, None, share, mixture, None, SPREAD_REACH, LEAST_INSIDE, reaches
     )
-    if not is_other.any():
+    if is_other.sum() < 2:
         return predictive, []
     others, worth = features.take(is_other), max(1, round(origins * is_other.mean()))
     errors = (y[is_other] - others.latest) / others.unit - others.base

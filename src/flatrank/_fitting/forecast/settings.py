@@ -18,11 +18,13 @@ DAMPING = (0.5, 0.7, 0.8, 0.8, 0.9, 0.9, 0.9, 0.97)
 DRIFT = (0, 0.05, 0.05, 0.05, 1, 1, 1, 1e3)
 CYCLE = (0, 0, 0, 0, 0, 0, 1, 10)
 PERSISTENCE = (0.3, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
+PULL = (0, 0, 0, 0, 0, 0, 0.08, 0.35)  # no variance: it makes a cycle of about 20 or 10 steps
 # And for each season:
-PATTERN = (0, 0, 0.3, 1, 1, 20, 20, 1e4)
+PATTERN = (0, 0.3, 1, 1, 20, 20, 200, 1e4)
 WANDER = (0, 0, 0, 0.02, 0.02, 0.1, 0.1, 0.5)  # over a cycle
-DECAY = (0, 0, 0, 0, 1, 1, 2, 2)  # the power by which a harmonic's variance falls with its order
+DECAY = (0, 0, 1, 2, 2, 2, 4, 4)  # the power by which a harmonic's variance falls with its order
 CHOICES = 8
+SEASONAL_SLOPES = 0.02, 1  # at most, beside weak seasons and strong ones
 
 MOST_WAVES = 64  # cosines, over all the seasons
 FIRST_HARMONICS = 2  # of each season, which are always kept
@@ -77,7 +79,7 @@ def prior_draws(count: int, seasons: int) -> Indices:
     """(count, rows of the prior): a choice from each, by Sobol points."""
     from scipy.stats import qmc
 
-    return (CHOICES * qmc.Sobol(7 + 3 * seasons, scramble=False).random(count)).astype(np.intp)
+    return (CHOICES * qmc.Sobol(8 + 3 * seasons, scramble=False).random(count)).astype(np.intp)
 
 
 def mutated(draws: Indices, count: int, rng: np.random.Generator) -> Indices:
@@ -93,17 +95,23 @@ def without_drift(draws: Indices) -> Indices:
 
 def settings_of(draws: Indices, waves: Waves) -> tuple[Floats, Floats, Floats]:
     """The first three fields of `StructuralModel`, scaled so that a step's variance is near 1."""
-    rows = [LEVEL, NOISE, SLOPE, DAMPING, DRIFT, CYCLE, PERSISTENCE]
+    rows = [LEVEL, NOISE, SLOPE, DAMPING, DRIFT, CYCLE, PERSISTENCE, PULL]
     rows += [PATTERN, WANDER, DECAY] * len(waves.seasons)
     values = np.take_along_axis(np.array(rows, float), draws.T, 1)
-    level, noise, slope, damping, drift, cycle, persistence = values[:7]
-    pattern, wander, decay = (values[first::3][waves.owners].T for first in (7, 8, 9))
+    level, noise, slope, damping, drift, cycle, persistence, pull = values[:8]
+    pattern, wander, decay = (values[first::3][waves.owners].T for first in (8, 9, 10))
     noise = np.where(level + noise + slope + cycle > 0, noise, 1)
+    if waves.seasons:  # a steep slope would pass for a season that has been seen only twice
+        slope = slope.clip(max=np.where(pattern.max(axis=1) < 20, *SEASONAL_SLOPES))
+    swings = (pull > 0) & (slope > 0)
+    slope, persistence = np.where(swings, [30 * slope**0.5, 1 + 0 * pull], [slope, persistence])
     shares = waves.orders**-decay
     shares *= 2 / (shares @ (waves.owners[:, None] == waves.owners))
     wanders = (pattern > 0) * wander * shares / np.array(waves.seasons)[waves.owners]
     total = (level + noise + slope + cycle)[:, None]
-    dynamics = np.column_stack([0 * level, noise, level, slope, damping, cycle, persistence])
+    dynamics = np.column_stack(
+        [0 * level, noise, level, slope, damping, cycle, persistence, pull * swings]
+    )
     dynamics[:, [1, 2, 3, 5]] /= total
     priors = np.column_stack([drift, pattern * shares * np.maximum(total / 4, 1)])
     wanders = np.column_stack([0 * drift, wanders * np.maximum(total / 4, 1)])

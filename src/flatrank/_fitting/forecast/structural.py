@@ -37,7 +37,7 @@ RULES = FilterRules(
     tempering=0.5,
     outlier=20.0,
     shift=20.0,
-    shift_run=3.0,
+    shift_run=5.9,
     least_weight=0.003,
     prior_count=4.0,
 )
@@ -130,6 +130,7 @@ class BaseFit:
             unit=1.0 if variable.logged else unit if len(self._histories) == 1 else None,
             noise=1.0,
             relative_noise=0.0,
+            least_noise=0.0,
             tail=TAIL,
             shares=(1.0, 1.0),
         )
@@ -169,21 +170,13 @@ class BaseFit:
         if not trial.variable.logged:
             return evidence
         pairs = zip(self._judges, trial.outlooks, strict=True)
-        slopes = sum(np.log(each.values[0, ~np.isnan(seen.errors)]).sum() for each, seen in pairs)
+        slopes = sum(np.nan_to_num(np.log(each.values[0])) @ seen.worths for each, seen in pairs)
         return float(evidence - RULES.tempering * slopes + LOG_PRIOR)
 
     def _ranked(self, trial: _Trial) -> Indices:
         """The distinct settings, the best first."""
-        likelihoods, model = trial.likelihoods, trial.model
-        rows = np.hstack(
-            [
-                model.dynamics[:, 1:4],
-                model.dynamics[:, 5:6] * model.dynamics[:, 6:],
-                model.priors,
-                model.wanders,
-            ]
-        )
-        distinct = np.unique(rows, axis=0, return_index=True)[1]
+        likelihoods = trial.likelihoods
+        distinct = np.unique(likelihoods.round(9), axis=1, return_index=True)[1]
         likelihoods = likelihoods[:, distinct]
         scores = panel_weights(likelihoods) if len(likelihoods) > 1 else likelihoods[0]
         return distinct[np.lexsort([-likelihoods.sum(axis=0), -scores.round(1)])]
@@ -198,4 +191,9 @@ class BaseFit:
                 ratios.append(noises[-1] / (np.nanmean(np.abs(levels)) or 1))
         noise = float(np.median(noises)) / (trial.model.unit or np.inf)
         noise = trial.model.noise if trial.model.effects else noise
-        return replace(trial.model, noise=max(noise, 1e-9), relative_noise=float(np.median(ratios)))
+        return replace(
+            trial.model,
+            noise=max(noise, 1e-9),
+            relative_noise=float(np.median(ratios)),
+            least_noise=float(np.quantile(noises, 0.1)),
+        )

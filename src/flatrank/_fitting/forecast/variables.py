@@ -18,9 +18,9 @@ from .terms import OUTLIERS
 
 WINDOW, WINDOW_CYCLES = 600, 8  # a window holds so many values or cycles, if the series do
 AT_BOUND, ELSEWHERE = 0.02, 0.25  # the share from which a value is a point mass
-LEAST_VISITS = 10  # to a point mass that is no bound
+LEAST_VISITS = 3, 10  # likewise, since a shutdown or a price that is held is none
 TOTAL_STEPS, MISSED_FALLS = 50, 3.0  # without a fall, from either of which a series is a total
-BEND = 0.4
+BEND = 0.3
 # These go into the record, and `FeatureExtractor` describes them.
 SMOOTHING = Smoothing(
     rates=(1.0, 0.6, 0.3, 0.12, 0.03),
@@ -59,9 +59,8 @@ def describe_variable(data: SeriesData, j: int) -> tuple[Variable, bool]:
     values, counts = np.unique(amounts[~np.isnan(amounts)], return_counts=True)
     shares = counts / counts.sum() / np.where(np.isin(values, (lower, upper)), AT_BOUND, ELSEWHERE)
     commonest = values[shares.argmax()]
-    visits = np.count_nonzero(np.diff(amounts == commonest, prepend=False)) / 2
-    is_held = visits < LEAST_VISITS and commonest not in (lower, upper)  # as a price is
-    is_common = shares.max() > 1 and counts[shares.argmax()] > 2 and not is_held
+    visits = np.count_nonzero(np.diff(amounts == commonest, prepend=False, append=False)) // 2
+    is_common = shares.max() > 1 and visits >= LEAST_VISITS[commonest not in (lower, upper)]
     has_mass = (is_common and data.may_have_point_mass[j]) or len(values) == 1
     is_positive = values[0] >= (10 if rounded else 1e-300)  # small counts may well reach 0
     mass = float(commonest) if has_mass else None
