@@ -19,9 +19,11 @@ from dataclasses import replace
 from functools import partial
 from unittest import mock
 
+import numpy as np
+
 import flatrank as fr
 import peers
-from common import CASES, median_seconds, print_header, print_row
+from common import CASES, median_seconds, print_header, print_row, timed
 from flatrank._backends import select_backend
 from speed import ADAM_RATE, check_agreement, make_objective, make_problem
 
@@ -166,9 +168,22 @@ def report(cell, ours, direct, theirs):
     print_row(job, name, f"{rows:,}", *own, *cells, ratio)
 
 
+def time_fits(device, sizes):
+    """`fit(y, x)` on the device, against the same on the CPU."""
+    print_header("rows", f"fit on {device}, s", "on the CPU, s")
+    for rows in sizes:
+        x = np.random.default_rng(0).standard_normal((rows, 21))
+        y, x = np.sin(2 * x[:, 1]) + x[:, 2] * x[:, 3] + 0.3 * x[:, 0], x[:, 1:]
+        fr.fit(y[:500], x[:500], rng=0, steps=5, backend=device)  # compiles
+        times = (timed(fr.fit, y, x, rng=0, backend=name)[1] for name in (device, "cpu"))
+        print_row(f"{rows:,}", *(f"{seconds:.2f}" for seconds in times))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--jobs", nargs="+", default=["bump"], choices=["bump", "rank", "adam"])
+    parser.add_argument(
+        "--jobs", nargs="+", default=["bump"], choices=["bump", "rank", "adam", "fit"]
+    )
     parser.add_argument("--cases", nargs="+", default=["tiny", "paper", "mid"], choices=list(CASES))
     parser.add_argument("--rows", nargs="+", type=int, default=[10**power for power in range(4, 8)])
     parser.add_argument("--peers", nargs="*", default=["jax", "torch"], choices=["jax", "torch"])
@@ -181,6 +196,12 @@ def main():
         raise SystemExit(error) from None
     if device == "cuda":
         describe_device()
+
+    if "fit" in arguments.jobs:
+        time_fits(device, arguments.rows)
+        arguments.jobs.remove("fit")
+    if not arguments.jobs:
+        return
 
     os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.95")
     cells = list(itertools.product(arguments.jobs, arguments.cases, arguments.rows))

@@ -2,23 +2,28 @@ import math
 import os
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info
 
 import flatrank as fr
-from flatrank._backends.cpu import runtime
+from flatrank._backends.cpu import runtime, threads
 from flatrank._backends.cpu.threads import _cpu_quota
+from flatrank._optimize import blas, single_threaded_blas
 from support import run_python
 
 openmp = pytest.mark.skipif(not runtime.openmp_version(), reason="built without OpenMP")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 SETUP = """
-import os, numpy as np, flatrank as fr
+import os, numpy as np, scipy.linalg, flatrank as fr
 net = fr.MLP([1, 10, 1])
 def evaluate(rows=20_000, **options):
-    return fr.Objective(net, np.linspace(-1, 1, rows), rng=0, **options)(net.init(0))[0]
+    y = np.linspace(-1, 1, rows)
+    return fr.Objective(net, y, fr.RankLoss(), rng=0, **options)(net.init(0))[0]
 def threads_used(**options):
     before = len(os.listdir("/proc/self/task"))
     evaluate(**options)
@@ -153,3 +158,34 @@ def test_show_config_tells_the_instruction_set_openmp_and_threads(capsys):
     assert lines["instruction set"].startswith(runtime.instruction_sets()[-1])
     assert lines["OpenMP"].startswith("yes" if runtime.openmp_version() else "no")
     assert 1 <= int(lines["threads"]) <= int(os.environ.get("OMP_NUM_THREADS", os.cpu_count()))
+
+
+def test_overlapping_limits_on_blas_are_lifted_by_whichever_thread_ends_last():
+    def counts():
+        return [each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"]
+
+    with single_threaded_blas():
+        pass
+    before, first, second = counts(), single_threaded_blas(), single_threaded_blas()
+    with ThreadPoolExecutor(1) as other:
+        first.__enter__()
+        other.submit(second.__enter__).result()
+        first.__exit__(None, None, None)
+        during = counts()
+        other.submit(second.__exit__, None, None, None).result()
+    assert (set(during), counts()) == ({1}, before)
+
+
+def test_blas_on_openmp_keeps_its_count_which_is_the_kernels_too():
+    libraries = [Mock(internal_api="openblas", threading_layer=k) for k in ("openmp", "pthreads")]
+    with patch("threadpoolctl.ThreadpoolController") as controller:
+        controller().select().lib_controllers = libraries
+        assert blas._libraries.__wrapped__() == libraries[1:]
+
+
+def test_threads_that_lose_time_are_given_up_even_if_asked_for(monkeypatch):
+    monkeypatch.setattr(threads, "_crowding", threads.Crowding())
+    policy = threads.ThreadPolicy(2)
+    assert policy.size() == 2
+    policy.record(-0.1)
+    assert policy.size() == 1

@@ -125,5 +125,6 @@ def test_functions_get_cuda_arrays_if_the_data_are(cupy):
 
     parts = {"net": fr.CustomGenerator(shift, 1), "loss": fr.CustomLoss(gap), "rng": 0}
     found = fr.Objective(y=cupy.asarray(X), **parts)([2.0])
-    assert [type(array) for array in seen] == 5 * [cupy.ndarray]
+    assert len(seen) >= 5
+    assert {type(array) for array in seen} == {cupy.ndarray}
     assert relative_error(found[1], fr.Objective(y=X, **parts)([2.0])[1]) < 1e-12

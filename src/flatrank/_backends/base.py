@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .._core import Array
+from .._core import Array, finite_array
 from .kalman import Filtered, KalmanSettings, Track
 from .qrnn import QRNN, QRNNData, QRNNSettings
 
@@ -27,6 +27,11 @@ Scalar: TypeAlias = Any  # a float, or a 0-d float64 array on a device
 Function: TypeAlias = Callable[[Array, float], tuple[Scalar, Array | None]]
 # (theta, scale, with_gradient) -> (value, gradient or None), all on the host
 HostFunction: TypeAlias = Callable[[NDArray[np.float64], float, bool], tuple[float, Any]]
+
+# (theta, the noise's key (1,), the batch's rows) -> (value, gradient), all on a backend
+StepFunction: TypeAlias = Callable[[Array, Array, Array], tuple[Array, Array]]
+# (the first step, the count) -> their keys (count,) and their batches (count, rows), on the host
+StepPlan: TypeAlias = Callable[[int, int], tuple[NDArray[np.uint64], NDArray[np.intp]]]
 
 # d_out (n_outputs, rows) -> d_theta, in a new float64 array
 Pullback: TypeAlias = Callable[[Array], Array]
@@ -215,6 +220,25 @@ class Backend(ABC):
     ) -> Descent | None:
         """Adam on what `fuse` gave, whose arrays each step refills with noise and a batch."""
         return None
+
+    def replayed_descent(self, function: StepFunction, plan: StepPlan) -> Descent | None:
+        """Adam on a function that `repeats`, as for `evaluator`, if the backend can record that.
+
+        The function hands its key on to `fill_noise` and `fill_pool`, as an array.
+        """
+        return None
+
+    def checking(self, checks: list[tuple[str, Array]], dtype: str) -> Backend:
+        """Raises unless the named arrays are finite: at once, or by the result's `checked`.
+
+        A device's answer comes along with the next array that goes `to_host`, which saves a wait.
+        """
+        for name, array in checks:
+            finite_array(name, array, dtype)
+        return self
+
+    def checked(self) -> None:  # noqa: B027
+        """Finishes what `checking` began."""
 
     def generate(
         self, net: Architecture, theta: Array, feed: Feed, tape: Array | None

@@ -2,7 +2,6 @@
 
 import numbers
 import sys
-from contextlib import nullcontext
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -34,6 +33,9 @@ def as_cupy_array(value: Array) -> Array:
     cupy = load_cupy()
     if isinstance(value, cupy.ndarray):
         return value
+    if hasattr(value, "__dlpack__"):  # which, unlike the interface below, orders the streams
+        with cupy.cuda.Device(value.__dlpack_device__()[1]):
+            return cupy.from_dlpack(value)
     runtime, (address, _) = cupy.cuda.runtime, value.__cuda_array_interface__["data"]
     number = runtime.pointerGetAttributes(address).device if address else runtime.getDevice()
     with cupy.cuda.Device(number):  # asarray copies to the current device
@@ -82,8 +84,10 @@ def is_finite(array: Array, dtype: DTypeLike | None = None) -> bool:
     if (type(array) is np.ndarray and _is_short_and_small(array, dtype)) or array.dtype.kind != "f":
         return True
     limit = _LARGEST[dtype]
-    with array.device if is_device_array(array) else nullcontext():
-        return -limit <= float(array.min()) and float(array.max()) <= limit
+    if is_device_array(array):  # in one wait
+        with array.device:
+            return float(abs(array).max()) <= limit
+    return -limit <= float(array.min()) and float(array.max()) <= limit
 
 
 def finite_array(name: str, value: object, dtype: DTypeLike | None = None) -> Array:
@@ -101,7 +105,10 @@ def finite_array(name: str, value: object, dtype: DTypeLike | None = None) -> Ar
 
 def column_array(name: str, value: object, dtype: DTypeLike | None = None) -> Array:
     """A finite (rows,) or (rows, columns) array, viewed as (columns, rows)."""
-    array = finite_array(name, value, dtype)
+    return as_columns(name, finite_array(name, value, dtype))
+
+
+def as_columns(name: str, array: Array) -> Array:
     if array.ndim not in (1, 2):
         raise ValueError(f"{name} must have shape (rows,) or (rows, columns), not {array.shape}")
     return array[None] if array.ndim == 1 else array.T

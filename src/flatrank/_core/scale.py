@@ -6,16 +6,16 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Array, Floats
+from .arrays import Array, Floats, to_numpy
 
 NORMAL_IQR = 1.349
 QUARTILES = (0.25, 0.5, 0.75)
 
 
-def column_scale(xp: Array, column: Array) -> float:
+def column_scale(xp: Array, column: Array, to_host: Callable[[Array], Floats] = to_numpy) -> float:
     """The interquartile range over 1.349; if that is 0, the mean distance from the median."""
     values = column.astype("float64")
-    low, median, high = xp.quantile(values, xp.asarray(QUARTILES)).tolist()
+    low, median, high = to_host(xp.quantile(values, xp.asarray(QUARTILES))).tolist()
     if high > low:
         return (high - low) / NORMAL_IQR
     values -= median
@@ -27,9 +27,9 @@ def combine_scales(scales: list[float]) -> float:
     return math.hypot(*scales) / math.sqrt(len(scales)) or 1.0
 
 
-def robust_scale(xp: Array, columns: Array) -> float:
+def robust_scale(xp: Array, columns: Array, to_host: Callable[[Array], Floats] = to_numpy) -> float:
     """Of columns (d, n) together."""
-    return combine_scales([column_scale(xp, column) for column in columns])
+    return combine_scales([column_scale(xp, column, to_host) for column in columns])
 
 
 def weighted_scale(

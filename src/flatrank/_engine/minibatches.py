@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._backends import Descent, Epochs, shuffled
+from .._backends import CPU, Backend, Descent, Epochs, shuffled
 from .._core import Array
 from .._losses import Batch
 from .problem import Problem, derive_key
@@ -31,11 +32,14 @@ class Minibatches:
             size = max(1, round(size * problem.n / problem.shards.all_rows))
         if size is None or size >= problem.n or not problem.criterion.traits.reads_rows:
             return replace(problem, key=key)
-        return replace(problem, key=key, rows=problem.rows.take(self._take(problem, size, step)))
+        batch = self._take(problem, size, step, problem.backend)
+        return replace(problem, key=key, rows=problem.rows.take(batch))
 
     def descent(self, problem: Problem, scale: float) -> Descent | None:
         """The same steps in compiled code, if the backend has that for this problem."""
         rows, size = problem.rows, self._size
+        if problem.may_replay:
+            return self._replayed(problem, scale)
         if problem.distribution is not None or rows.noise is not None or not problem.may_descend:
             return None
         epochs = None
@@ -47,7 +51,23 @@ class Minibatches:
             return None
         return problem.backend.descent(own.fused, rows.y, epochs, problem.key, scale)
 
-    def _take(self, problem: Problem, size: int, step: int) -> Array:
+    def _replayed(self, problem: Problem, scale: float) -> Descent | None:
+        size = self._size or problem.n
+        size = size if size < problem.n and problem.criterion.traits.reads_rows else 0
+
+        def function(theta: Array, key: Any, batch: Array) -> tuple[Array, Array]:
+            rows = problem.rows.take(batch) if size else problem.rows
+            return replace(problem, key=key, rows=rows).value_and_grad(theta, scale)
+
+        def plan(first: int, count: int) -> tuple[NDArray[np.uint64], NDArray[np.intp]]:
+            steps = range(first, first + count)
+            keys = np.array([derive_key(problem.key, step) for step in steps], np.uint64)
+            batches = [self._take(problem, size, step, CPU) if size else () for step in steps]
+            return keys, np.array(batches, np.intp)
+
+        return problem.backend.replayed_descent(function, plan)
+
+    def _take(self, problem: Problem, size: int, step: int, backend: Backend) -> Array:
         if problem.rows is not self._rows:
             self._rows, self._counted, self._epoch_start = problem.rows, _counted(problem), None
         # A short last batch would have a noisier histogram, so its rows wait for the next epoch.
@@ -55,7 +75,7 @@ class Minibatches:
         if self._epoch_start != step - position:
             self._epoch_start = step - position
             order = shuffled(self._counted, derive_key(self._key, self._epoch_start))
-            self._order = problem.backend.asarray(order, "int64")
+            self._order = backend.asarray(order, "int64")
         return self._order[position * size : (position + 1) * size]
 
 

@@ -184,6 +184,14 @@ class Problem:
         alone = self.backend.name == "cpu" and self.shards.comm is None and not others
         return alone and self.generator.units is None and isinstance(term, RankTerm | BumpTerm)
 
+    @property
+    def may_replay(self) -> bool:
+        """Whether a step of Adam runs on a device alone, whatever its key and its rows are."""
+        traits = self.criterion.traits
+        is_custom = traits.is_custom or self.generator.architecture is None
+        needs_host = is_custom or traits.reads_key or self.distribution is not None
+        return self.backend.name == "cuda" and self.shards.comm is None and not needs_host
+
     @cached_property
     def _plan(self) -> _Plan:
         backend, generator, traits = self.backend, self.generator, self.criterion.traits

@@ -66,7 +66,7 @@ def batch_scale(
 ) -> float:
     """y's robust scale. `add` sums over the ranks, if others hold rows too."""
     if batch.weights is None and add is None:
-        return robust_scale(backend.xp, batch.y)
+        return robust_scale(backend.xp, batch.y, backend.to_host)
     y = backend.to_host(batch.y)
     weights = np.ones(y.shape[1]) if batch.weights is None else backend.to_host(batch.weights)
     return weighted_scale(y, weights.astype(float), batch.form.weight_unit, add or np.asarray)

@@ -93,5 +93,6 @@ def _both(one: Traits, other: Traits) -> Traits:
         reads_rows=one.reads_rows or other.reads_rows,
         splits_by_rows=one.splits_by_rows and other.splits_by_rows,
         is_custom=one.is_custom or other.is_custom,
+        reads_key=one.reads_key or other.reads_key,
         copies=one.copies + other.copies,
     )

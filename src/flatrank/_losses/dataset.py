@@ -98,10 +98,12 @@ class Dataset:
         x = y[:0] if rows.x is None else backend.to_host(rows.x)
         return y[:, :own].astype(np.float64), x[:, :own].astype(np.float64)
 
-    def mean(self, sums: Callable[[Batch], Array]) -> Floats:
-        """The weighted mean over all the rows, given the weighted sums over some."""
-        own = sum(self.backend.to_host(sums(chunk)) for chunk in self._chunks())
-        return sum(self._gather(own)) / self._totals.sum()
+    def mean(self, sums: Callable[[Batch], Array]) -> Array:
+        """The weighted mean of all the rows, on the backend, given the weighted sums of some."""
+        total = sum(sums(chunk) for chunk in self._chunks())
+        if self.gather is not None:
+            total = self.backend.asarray(sum(self.gather(self.backend.to_host(total))), "float64")
+        return total / float(self._totals.sum())
 
     def _chunks(self) -> Iterator[Batch]:
         columns, n = self.rows.y.shape

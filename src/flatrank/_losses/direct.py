@@ -7,7 +7,7 @@ from functools import partial
 from numpy.typing import ArrayLike
 
 from .._backends import Backend, Scalar, deliver
-from .._core import Array, Seed, column_array, draw_key, finite_array, is_device_array, real_array
+from .._core import Array, Seed, as_columns, draw_key, is_device_array, real_array
 from .batch import Batch, Form, batch_scale, read_weights, weight_unit
 from .criterion import Comparisons, Criterion
 from .dataset import Dataset
@@ -53,10 +53,11 @@ class DirectCall:
     ) -> None:
         given = real_array("samples", samples)
         self._dtype = dtype = "float32" if given.dtype.char == "f" else "float64"
+        observed = real_array("y", y)
+        backend = backend.checking([("samples", given), ("y", observed)], dtype)
         self._backend, self._shape = backend, given.shape
         self._on_device = [array for array in (samples, y, weights) if is_device_array(array)]
-        finite_array("samples", given, dtype)
-        columns = backend.asarray(column_array("y", y, dtype), dtype, copy=keep)
+        columns = backend.asarray(as_columns("y", observed), dtype, copy=keep)
         rows, self._pooled = columns.shape[1], takes_pool(criterion, given.shape, columns.shape)
         draws = check_samples(criterion, given.shape, columns, weights is not None)
         self._draws = draws
@@ -73,6 +74,7 @@ class DirectCall:
         data = Dataset(backend, self.batch, self._key, None, draws, self._pooled)
         criterion = criterion.at_scale(partial(batch_scale, backend, self.batch)).prepared(data)
         self._criterion = criterion
+        backend.checked()
         step = criterion.chunk_rows(backend, rows, draws)
         self._chunks = [slice(start, start + step) for start in range(0, rows, step)]
         self._first = self._compare(self._chunks[0])

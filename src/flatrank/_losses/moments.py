@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backends import Backend, Moments, RankMap, Scalar
-from .._core import Array, Floats
+from .._core import Array, Floats, to_numpy
 from .base import Loss
 from .batch import Batch
 from .criterion import Criterion
@@ -84,7 +84,7 @@ class MomentTerm(Term):
         return float(self.summary.chance_value)
 
     def residual_count(self, draws: int) -> int:
-        return len(self.summary.target) + (self.summary.scores is not None)
+        return len(self.summary.moments.target) + (self.summary.scores is not None)
 
     def for_fusing(self, units: Sequence[Sequence[float]] | None) -> Moments | None:
         """The loss as a backend may fuse it, of (y - centres) / scales if those are given."""
@@ -144,7 +144,7 @@ class MomentTerm(Term):
         return Comparison(totals, pull_back)
 
     def score(self, backend: Backend, totals: Array, factor: float) -> tuple[Scalar, Array]:
-        summary, count = self.summary, len(self.summary.target)
+        summary, count = self.summary, len(self.summary.moments.target)
         means, d_means = totals[0] / totals[0, -1], backend.xp.zeros(totals.shape, "float64")
         gaps, weights = means[:count] - summary.moments.target, summary.moments.weights
         # No BLAS here, since a CUDA graph cannot hold it.
@@ -159,7 +159,7 @@ class MomentTerm(Term):
         return factor * value, d_means * (factor / totals[0, -1])
 
     def residuals(self, totals: Floats, slopes: Floats) -> tuple[Floats, Floats]:
-        root, target = self.summary.root, self.summary.target
+        root, target = self.summary.root, to_numpy(self.summary.moments.target)
         both = np.column_stack([totals[0], slopes[0]]) / totals[0, -1]
         both[: len(target), 0] -= target
         found = (

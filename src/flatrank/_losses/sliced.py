@@ -100,7 +100,7 @@ class SlicedMean(Term):
     @property
     def traits(self) -> Traits:
         traits = self.term.traits
-        return traits._replace(copies=self.slices * traits.copies)
+        return traits._replace(copies=self.slices * traits.copies, reads_key=True)
 
     def check(self, dimensions: int, draws: int, weighted: bool) -> None:
         self.term.check(1, draws, weighted)

@@ -21,10 +21,9 @@ LEAST_VARIANCE = 0.02  # of a whitened direction, where a single feature's is 1
 
 
 class Summary(NamedTuple):
-    """Its arrays are on the backend, but for `root` and `target`."""
+    """Its arrays are on the backend, but for `root`."""
 
     moments: Moments
-    target: Floats
     root: Floats  # the weights' square roots, or the whitening matrix
     precision: Array | None = None  # root.T @ root, in place of the weights, if whitened
     chance_value: float = math.nan
@@ -61,7 +60,7 @@ def summarise(data: Dataset, sliced: bool) -> Summary:
     # With x, each chunk of draws is set against its own rows instead.
     target = np.zeros(len(features)) if inputs else data.mean(sums)[0]
     moments = Moments(ranks, basis, *(backend.asarray(a, "float64") for a in (target, weights)))
-    summary = Summary(moments, target, np.sqrt(weights))
+    summary = Summary(moments, np.sqrt(weights))
     if x is not None:
         x_ranks, scores = uniform_ranks(backend, x, 15, dtype), normal_scores(backend, y, 7, dtype)
         return summary._replace(x_ranks=x_ranks, scores=scores)

@@ -27,6 +27,7 @@ class Traits(NamedTuple):
     reads_rows: bool = True  # whether it still needs the observations after that
     splits_by_rows: bool = True  # whether the totals are a sum over the observations
     is_custom: bool = False  # whether it calls a user's function
+    reads_key: bool = False  # whether it needs the key's value on the host
     copies: int = 1  # how many times over it holds the samples in memory
 
 

@@ -127,8 +127,57 @@ def test_cuda_adam_never_waits_between_steps(loss, batch_size):
         fr.minimize(objective, theta, progress=False, **options)
 
     short, long = events_of(lambda: train(2)), events_of(lambda: train(12))
-    assert long["kernels"] > short["kernels"]
+    assert long["kernels"] + long["graphs"] > short["kernels"] + short["graphs"]
     assert long["waits"] <= short["waits"] + 2  # the last check of a run that has not moved
+
+
+@pytest.mark.usefixtures("emulated_cupy")
+@pytest.mark.parametrize("batch_size", [None, 7])
+@pytest.mark.parametrize("loss", [None, fr.RankLoss(), fr.BumpLoss() + fr.EnergyScore()], ids=repr)
+def test_a_hundred_cuda_adam_steps_are_a_few_graphs_and_are_the_cpus(loss, batch_size):
+    def train(name):
+        objective, theta = small_problem(20, loss=loss, draws=3, backend=name)
+        backend, descent = objective._backend, objective._steps(batch_size).many()
+        if descent is None:
+            options = {"steps": 200, "learning_rate": 0.003, "batch_size": batch_size}
+            return fr.minimize(objective, theta, progress=False, **options).x, None
+        held = [np.outer([1, 0, 0, 1], theta), theta, np.append(np.inf, np.zeros(200))]
+        held = [backend.asarray(array, "float64", copy=True) for array in held]
+        pace = np.full(100, 0.003), 0.9, 0.999, 1e-8
+        descent.run(*held, 0, *pace)
+        events = events_of(lambda: descent.run(*held, 100, *pace))
+        assert descent.reached == 200
+        return backend.to_host(held[1]), events
+
+    found, events = train("cuda")
+    np.testing.assert_allclose(found, train("cpu")[0], atol=1e-6)
+    assert (events["kernels"], events["uploads"]) == (0, 1)
+    assert events["graphs"] <= 10
+    assert events["waits"] <= 1
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [fr.RankLoss(), fr.BumpLoss(), fr.EnergyScore(), fr.RankMoments(), fr.PooledRankLoss(8)],
+    ids=repr,
+)
+def test_a_loss_on_cuda_arrays_waits_once_and_still_refuses_nan(emulated_cupy, loss):
+    shape = (90,) if isinstance(loss, fr.PooledRankLoss) else (30, 3)
+    samples, y = (
+        emulated_cupy.asarray(mixture(90).reshape(shape)),
+        emulated_cupy.asarray(mixture(30)),
+    )
+    assert events_of(lambda: loss.value_and_grad(samples, y, rng=0))["waits"] == 1
+    for name, spoilt in (("samples", (np.nan * samples, y)), ("y", (samples, y - np.inf))):
+        with pytest.raises(ValueError, match=f"{name} has .* (NaN|infinite)"):
+            loss(*spoilt)
+
+
+def test_another_librarys_cuda_array_is_read_through_dlpack(emulated_cupy):
+    y = emulated_cupy.asarray(mixture(30))
+    names = ("shape", "__cuda_array_interface__", "__dlpack__", "__dlpack_device__")
+    foreign = SimpleNamespace(**{name: getattr(y, name) for name in names})
+    assert events_of(lambda: fr.Objective(NET, foreign, rng=0))["streams ordered"]
 
 
 @pytest.mark.usefixtures("emulated_cupy")
@@ -174,14 +223,14 @@ def test_arrays_on_different_cuda_devices_are_refused(emulated_cupy):
         Program(("noise",), "float64"), "fill_noise"
     )
     with pytest.raises(TypeError, match="out must be on GPU 0, not GPU 1"):
-        kernel(1, there, 1, 3, 0, 0, 0, 0)
+        kernel(1, there, 1, 3, 0, 0, None, 0, 0)
     with emulated_cupy.cuda.Device(1), pytest.raises(RuntimeError, match="not the current device"):
-        kernel(1, here, 1, 3, 0, 0, 0, 0)
+        kernel(1, here, 1, 3, 0, 0, None, 0, 0)
 
 
 def launch_noise(cupy, out, shared=0):
     kernel = cupy.RawModule(code=Program(("noise",), "float64").source()).get_function("fill_noise")
-    kernel((1,), (128,), (out, 1, 3, 0, 0, 0, 0), shared_mem=shared)
+    kernel((1,), (128,), (out, 1, 3, 0, 0, 0, 0, 0), shared_mem=shared)
 
 
 def read_while_recording(cupy, array):

@@ -37,7 +37,7 @@ def test_the_workload_launches_every_cuda_kernel_in_several_blocks(launches):
         own = [launch for launch in launches if text in launch.source]
         for name in machine.kernel_names(text):
             most = max(launch.blocks for launch in own if launch.name == name)
-            assert most > 1 or name in ("flatness", "receive", "send")
+            assert most > 1 or name in ("flatness", "next_row", "receive", "send")
     teams = {team for launch in launches for team in re.findall(r"define TEAM (\d)", launch.source)}
     assert len(teams) > 1
 

@@ -44,7 +44,7 @@ def run_training(dtype):
     for widths in ([2, 2], [2, 500, 2]):  # Adam in one block, and in several
         net = fr.MLP(widths, dtype=dtype)
         objective = fr.Objective(net, y, fr.EnergyScore(), 3, rng=0, **CUDA)
-        fr.minimize(objective, net.init(0), steps=2, progress=False)
+        fr.minimize(objective, net.init(0), steps=3, progress=False)
         for _ in range(3 if len(widths) == 2 else 0):  # the third call is a graph
             objective(net.init(0))
 
@@ -79,4 +79,7 @@ def run():
 
 
 if __name__ == "__main__":
+    import cupy
+
+    cupy.cuda.set_allocator(None)  # its pool would hide stray and unwritten memory
     run()

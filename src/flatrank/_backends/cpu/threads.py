@@ -98,17 +98,16 @@ _crowding = Crowding()
 
 
 class ThreadPolicy:
-    """The threads for a parallel loop: as many as were asked for, or else as many as help."""
+    """The threads for a parallel loop: as many as help, up to those that were asked for."""
 
     def __init__(self, requested: int | None) -> None:
         self._requested = requested
 
     def size(self) -> int:
-        if self._requested is None:
-            return 1 if _crowding.holds(time.monotonic()) else default_threads()
-        return 1 if _forked else self._requested
+        if _forked or self._requested == 1 or _crowding.holds(time.monotonic()):
+            return 1
+        return self._requested or default_threads()
 
     def record(self, saved: float) -> None:
         """Hears how many seconds a loop's threads saved, against one thread."""
-        if self._requested is None:
-            _crowding.record(saved, time.monotonic())
+        _crowding.record(saved, time.monotonic())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -10,12 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..._core import Array, as_cupy_array, is_device_array, load_cupy
+from ..._core import Array, as_cupy_array, finite_array, is_device_array, load_cupy
 from ..base import (
     AdamSettings,
     Architecture,
     Backend,
     Basis,
+    Descent,
     Evaluator,
     Feed,
     Law,
@@ -23,22 +23,25 @@ from ..base import (
     Ranking,
     RankMap,
     Scalar,
+    StepFunction,
+    StepPlan,
     Stream,
 )
 from ..cpu import CpuBackend
 from ..kalman import Filtered, KalmanSettings, Track
 from ..qrnn import QRNN, QRNNData, QRNNSettings
-from . import losses, network, qrnns, table, totals
-from .launch import THREADS, Program, open_device
+from . import adam, losses, network, qrnns, table, totals
+from .launch import Program, open_device
 from .replay import Replayer
 
 STAGED_BYTES = 2**24
-ADAM_TILE = 16 * THREADS
 
 
-def _signed(key: int) -> int:
-    """The same 64 bits as an i64."""
-    return key - 2**64 if key >= 2**63 else key
+def _key(key: int | Array) -> tuple[int, Array]:
+    """A kernel's two arguments for it: the same 64 bits as an i64, or where to read them."""
+    if not isinstance(key, int):
+        return 0, key
+    return key - 2**64 if key >= 2**63 else key, None
 
 
 class CudaBackend(Backend):
@@ -53,6 +56,7 @@ class CudaBackend(Backend):
         self.xp = load_cupy()
         number = self.xp.cuda.runtime.getDevice() if number is None else number
         self._device = open_device(self.xp, number)
+        self._unchecked: list[tuple[str, Array, str]] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CudaBackend, ()  # CuPy's arrays also unpickle on the current device
@@ -72,6 +76,7 @@ class CudaBackend(Backend):
                     f"{self._device.number}; copy it there with cupy.asarray"
                 )
             return array.astype(dtype, order="C", copy=copy)
+        self._device.refuse_recording()
         if array.nbytes <= STAGED_BYTES:
             # CuPy sends this through pinned memory without waiting, so it gets a copy of its own.
             return cupy.asarray(np.array(array, dtype, order="C"))
@@ -80,7 +85,29 @@ class CudaBackend(Backend):
         return on_device
 
     def to_host(self, array: Array) -> NDArray[Any]:
-        return array.get()
+        if not self._unchecked:
+            return array.get()
+        checks, self._unchecked = self._unchecked, []
+        parts = [abs(checked).max() for _, checked, _ in checks] + [array]
+        host = self.xp.concatenate([part.astype("float64").ravel() for part in parts]).get()
+        for (name, checked, dtype), largest in zip(checks, host, strict=False):
+            if not largest <= np.finfo(dtype).max:
+                finite_array(name, checked, dtype)
+        return host[len(checks) :].astype(array.dtype).reshape(array.shape)
+
+    def checking(self, checks: list[tuple[str, Array]], dtype: str) -> Backend:
+        super().checking([check for check in checks if not is_device_array(check[1])], dtype)
+        own = CudaBackend(self._device.number)
+        own._unchecked = [
+            (name, array, dtype)
+            for name, array in checks
+            if is_device_array(array) and array.dtype.kind == "f"
+        ]
+        return own
+
+    def checked(self) -> None:
+        if self._unchecked:
+            self.to_host(self.xp.zeros(1))
 
     def settle(self) -> None:
         with self.active():
@@ -88,6 +115,9 @@ class CudaBackend(Backend):
 
     def evaluator(self, dtype: str, *, repeats: bool) -> Evaluator:
         return Replayer(self, self._device, dtype, repeats)
+
+    def replayed_descent(self, function: StepFunction, plan: StepPlan) -> Descent:
+        return adam.ReplayedDescent(self._device, function, plan)
 
     def _scalar(self, value: Scalar) -> Array:
         return value if isinstance(value, self.xp.ndarray) else self.xp.full((), value, "float64")
@@ -98,11 +128,11 @@ class CudaBackend(Backend):
     def fill_noise(self, out: Array, law: Law, key: int, stream: Stream, first_row: int) -> None:
         kernel, (slots, rows) = self._kernel("noise", "fill_noise", out), out.shape
         blocks = kernel.blocks(-(-slots // 4) * rows)
-        kernel(blocks, out, slots, rows, int(law), _signed(key), int(stream), first_row)
+        kernel(blocks, out, slots, rows, int(law), *_key(key), int(stream), first_row)
 
     def fill_pool(self, out: Array, law: Law, key: int, steps: tuple[int, ...]) -> None:
         kernel, size = self._kernel("noise", "fill_pool", out), out.shape[1]
-        source = (int(law), _signed(key), int(Stream.INPUTS))
+        source = (int(law), *_key(key), int(Stream.INPUTS))
         for column, step in enumerate((0, *steps)):
             kernel(kernel.blocks(size), out, column, size, *source, step)
 
@@ -193,18 +223,12 @@ class CudaBackend(Backend):
         step: int,
         settings: AdamSettings,
     ) -> None:
-        kernel, size, survey = self._kernel("parameters", "adam_step", theta), theta.size, None
-        if state.size != 4 * size or gradient.size != size or log.size < step + 2:
+        if state.size != 4 * theta.size or gradient.size != theta.size or log.size < step + 2:
             raise ValueError("adam_step: the sizes of state, gradient and log do not fit theta")
-        blocks, shared = kernel.blocks(size, ADAM_TILE), THREADS // 4
-        if blocks > 1:
-            survey = self.xp.empty(1 + blocks, "float64")
-            surveyor = self._kernel("parameters", "adam_survey", theta)
-            surveyor(blocks, gradient, size, log, survey, shared=shared)
-        rate, beta1, beta2, epsilon = map(float, settings)
-        unbiased = (rate / (1 - beta1 ** (step + 1)), 1 / (1 - beta2 ** (step + 1)))
-        arrays = (state, theta, gradient, size, log, self._scalar(value), step + 1, survey)
-        kernel(blocks, *arrays, *unbiased, beta1, beta2, epsilon, math.inf, shared=shared)
+        rate, *others = map(float, settings)
+        pace = self.xp.asarray(adam.pace_of(step, np.array([rate]), *others[:2])[0])
+        arrays = state, theta, gradient, log, self._scalar(value), pace
+        adam.take_step(self._device, *arrays, tuple(others))
 
     def qrnn_predict(self, qrnn: QRNN, thetas: Array, x: Array) -> Array:
         return qrnns.predict(self._device, qrnn, thetas, x)

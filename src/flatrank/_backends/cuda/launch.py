@@ -18,6 +18,13 @@ from ..._core import Array, check_compiles
 THREADS = 128
 UNASKED_SHARED_BYTES = 48 * 1024  # a kernel must opt in to more
 MAX_TURNS = 256  # tiles for one block, which bounds the length of its float32 sums
+LIMITS = (  # these alone, since asking for a reserved one is an error that a sanitizer reports
+    "MultiProcessorCount",
+    "MaxRegistersPerMultiprocessor",
+    "MaxThreadsPerMultiProcessor",
+    "MaxSharedMemoryPerMultiprocessor",
+    "MaxSharedMemoryPerBlockOptin",
+)
 _C_TYPES = {"float32": "float", "float64": "double"}
 
 
@@ -49,7 +56,11 @@ class Device:
         self.cupy, self.number = cupy, number
         with cupy.cuda.Device(number) as device:
             check_compiles(cupy, device.compute_capability)
-            self.limits: dict[str, int] = device.attributes
+            runtime = cupy.cuda.runtime
+            self.limits: dict[str, int] = {
+                name: runtime.deviceGetAttribute(getattr(runtime, f"cudaDevAttr{name}"), number)
+                for name in LIMITS
+            }
             self.has_tensor_cores = int(device.compute_capability) >= 80
             self.recording_stream = cupy.cuda.Stream(non_blocking=True)
         self.recording_lock = threading.Lock()

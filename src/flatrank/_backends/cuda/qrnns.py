@@ -20,7 +20,8 @@ from ..qrnn import (
     QRNNData,
     QRNNSettings,
 )
-from .launch import Device, Program
+from .launch import THREADS, Device, Program
+from .loop import Loop, plan_of
 
 CHUNK_VALUES = 2**26
 
@@ -48,11 +49,13 @@ class _Pass:
     def new(self, width: int) -> Array:
         return self._device.cupy.empty((self.members, self.rows, width), self.theta[0].dtype)
 
-    def launch(self, name: str, items: int, *arguments: Any) -> None:
+    def launch(self, name: str, items: int, *arguments: Any, shared: int = 0) -> None:
         kernel = self._device.kernel(self._program, f"qrnn_{name}")
-        kernel(kernel.blocks(items), *arguments)
+        kernel(kernel.blocks(items), *arguments, shared=shared)
 
-    def forward(self, x: Array, batch: Array, saved: list[Array], masks: Array, step: int) -> None:
+    def forward(
+        self, x: Array, batch: Array, saved: list[Array], masks: Array, plan: Array
+    ) -> None:
         """saved gets the terms without their gates, and each layer's slopes; it may hold None."""
         shape, terms = (self.members, self.rows), self.values[0]
         owners = self.columns, self._owners, terms.shape[2], *self.theta, self.gates_at
@@ -63,7 +66,7 @@ class _Pass:
             if index < 2:
                 own = None if masks is None else masks[index * n_out :]
                 self.launch(
-                    "silu", out.size, out, *shape, n_out, saved[index + 1], own, batch, step
+                    "silu", out.size, out, *shape, n_out, saved[index + 1], own, batch, plan
                 )
         slots, outputs = math.prod(shape), self.values[3]
         if self.classes:
@@ -78,7 +81,7 @@ def predict(device: Device, qrnn: QRNN, thetas: Array, x: Array) -> Array:
     for start in range(0, len(x), step):
         part = x[start : start + step]
         run = _Pass(device, qrnn, thetas, len(part))
-        run.forward(part, None, [None] * 3, None, 0)
+        run.forward(part, None, [None] * 3, None, None)
         out[:, start : start + step] = run.predicted.mean(axis=0).T[: len(out)]
     return out
 
@@ -96,15 +99,15 @@ def train(
     cupy, run, size = device.cupy, _Pass(device, qrnn, state, BATCH), qrnn.size
     members, shape, slots = run.members, (run.members, BATCH), run.members * BATCH
     levels = cupy.asarray(np.array([LOGITS, LEVELS, LEVEL_WEIGHTS], state.dtype))
-    by_step = cupy.asarray(np.ascontiguousarray(batches.transpose(1, 0, 2), np.int64))
     losses = cupy.empty((len(pace), *shape), "float64")
     saved = [run.new(values.shape[2]) for values in run.values]  # the last is d_outputs
     gradient = cupy.zeros((members, size), state.dtype)
     beta1, beta2, epsilon, decay, penalty = map(float, settings)
-    for index, (rate, share) in enumerate(pace.tolist()):
-        batch, step = by_step[index], first_step + index
-        run.forward(data.x, batch, saved, data.masks, step)
-        scored, results = (data.targets, batch, *shape), (saved[3], losses[index])
+
+    def step(plan: Array) -> None:
+        batch = plan[6:]
+        run.forward(data.x, batch, saved, data.masks, plan)
+        scored, results = (data.targets, batch, *shape), (saved[3], losses, plan)
         if data.outcome == Outcome.CLASSES:
             run.launch("classes", slots, run.predicted, *scored, qrnn.outputs, *results)
         else:
@@ -120,10 +123,15 @@ def train(
                 back = *run.theta, at, saved[layer]
                 run.launch("dense_backward", slots * n_in, saved[layer + 1], *sizes, *back)
         gates = run.columns, run.starts, qrnn.width, run.gates_at
-        run.launch("gates", members * run.columns, *run.theta, members, *gates, gradient, size)
-        root = math.sqrt(1 - beta2 ** (step + 1))
-        stride = rate * root / (1 - beta1 ** (step + 1))
+        gated = *run.theta, members, *gates, gradient, size
+        run.launch("gates", members * run.columns * THREADS, *gated, shared=THREADS // 4)
         parts = members, size, run.decayed, run.gates_at
-        adam = stride, 1 - rate * decay, penalty, beta1, beta2, epsilon * root, share
-        run.launch("update", members * size, state, gradient, *parts, *adam)
+        run.launch("update", members * size, state, gradient, *parts, penalty, beta1, beta2, plan)
+
+    (rates, shares), places = pace.T, np.arange(len(pace))
+    counts = first_step + places + 1
+    roots = np.sqrt(1 - beta2**counts)
+    adam = rates * roots / (1 - beta1**counts), 1 - rates * decay, epsilon * roots, shares.copy()
+    plan = plan_of(places, counts - 1, *adam, batches.swapaxes(0, 1).reshape(len(pace), -1))
+    Loop(device, plan.shape[1], step).run(plan)
     return losses.sum(axis=2).T

@@ -55,6 +55,13 @@ class ndarray:
         state.owners[self._host.ctypes.data] = self._device
         return {**self._host.__array_interface__, "version": 3, "owner": self}
 
+    def __dlpack__(self, stream=None):
+        state.events["streams ordered"] += 1
+        return self
+
+    def __dlpack_device__(self):
+        return 2, self._device
+
     def __array__(self, dtype=None, copy=None):
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`")
 
@@ -135,17 +142,6 @@ class Device:
         state.current.device = self._before
 
     compute_capability = "80"
-
-    @property
-    def attributes(self):
-        """An A100's, but with so few multiprocessors that blocks must loop on small data."""
-        return {
-            "MultiProcessorCount": 1,
-            "MaxRegistersPerMultiprocessor": 65536,
-            "MaxThreadsPerMultiProcessor": 2048,
-            "MaxSharedMemoryPerMultiprocessor": 164 * 1024,
-            "MaxSharedMemoryPerBlockOptin": 163 * 1024,
-        }
 
 
 def unwrap(value):

@@ -53,6 +53,10 @@ def concatenate(tup, axis=0):
     return arrays.compute(lambda *hosts: np.concatenate(hosts, axis), *tup)
 
 
+def from_dlpack(array):
+    return array.__dlpack__(stream=cuda.get_current_stream().ptr)
+
+
 def matmul(x1, x2):
     if state.capture() is not None:
         raise NotImplementedError("calling cuBLAS API during stream capture is unsupported")
@@ -83,7 +87,7 @@ class RawKernel:
     def __call__(self, grid, block, args, *, shared_mem=0):
         """Like CuPy's, it passes an array's pointer whatever its strides and dtype."""
         [blocks], [threads] = grid, block
-        most = arrays.Device(0).attributes["MaxSharedMemoryPerBlockOptin"]
+        most = state.ATTRIBUTES["MaxSharedMemoryPerBlockOptin"][1]
         if not (threads <= 1024 and shared_mem <= self.max_dynamic_shared_size_bytes <= most):
             raise RuntimeError("CUDA_ERROR_INVALID_VALUE: invalid argument")
         for argument in args:
@@ -172,5 +176,7 @@ cuda = SimpleNamespace(
         getDevice=lambda: state.current.device,
         pointerGetAttributes=lambda ptr: SimpleNamespace(device=state.owners[ptr]),
         driverGetVersion=lambda: 13000,
+        deviceGetAttribute=lambda attrib, device: dict(state.ATTRIBUTES.values())[attrib],
+        **{f"cudaDevAttr{name}": number for name, (number, _) in state.ATTRIBUTES.items()},
     ),
 )

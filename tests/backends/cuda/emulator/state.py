@@ -46,3 +46,13 @@ def outside_capture(event=None):
         raise CUDARuntimeError(900)  # cudaErrorStreamCaptureUnsupported
     if event:
         events[event] += 1
+
+
+# An A100's by their numbers, but with so few multiprocessors that blocks must loop on small data.
+ATTRIBUTES = {
+    "MultiProcessorCount": (16, 1),
+    "MaxThreadsPerMultiProcessor": (39, 2048),
+    "MaxSharedMemoryPerMultiprocessor": (81, 164 * 1024),
+    "MaxRegistersPerMultiprocessor": (82, 65536),
+    "MaxSharedMemoryPerBlockOptin": (97, 163 * 1024),
+}

@@ -25,6 +25,9 @@ DEVICE void* shared_memory() {
 DEVICE i64 thread_in_grid() { return (i64)blockIdx.x * THREADS + threadIdx.x; }
 DEVICE i64 threads_in_grid() { return (i64)gridDim.x * THREADS; }
 
+// A row of a plan holds the bits of some doubles among its integers.
+DEVICE double planned(const i64* row, int place) { return ((const double*)row)[place]; }
+
 // The sum over the lanes whose numbers differ only in the bits from FIRST up to, not with, STOP.
 template <int FIRST = 1, int STOP = 32, class T>
 DEVICE T lane_sum(T value) {

@@ -47,8 +47,11 @@ DEVICE real to_noise(int law, unsigned word) {
     return side > 0 ? upper : -upper;
 }
 
-// out is (slots, rows). A thread takes four slots of a row at a time.
-KERNEL fill_noise(real* out, i64 slots, i64 rows, i64 law, i64 key, i64 stream, i64 first_row) {
+// out is (slots, rows). A thread takes four slots of a row at a time. In a graph, the key is
+// planned_key[0].
+KERNEL fill_noise(real* out, i64 slots, i64 rows, i64 law, i64 key, const i64* planned_key,
+                  i64 stream, i64 first_row) {
+    if (planned_key) key = planned_key[0];
     for (i64 item = thread_in_grid(); item < (slots + 3) / 4 * rows; item += threads_in_grid()) {
         i64 group = item / rows, row = item - group * rows;
         Words words = philox(key, first_row + row, group, stream);
@@ -58,7 +61,9 @@ KERNEL fill_noise(real* out, i64 slots, i64 rows, i64 law, i64 key, i64 stream, 
 }
 
 // Fills one column of out (columns, size). Backend.fill_pool gives the formula.
-KERNEL fill_pool(real* out, i64 column, i64 size, i64 law, i64 key, i64 stream, i64 step) {
+KERNEL fill_pool(real* out, i64 column, i64 size, i64 law, i64 key, const i64* planned_key,
+                 i64 stream, i64 step) {
+    if (planned_key) key = planned_key[0];
     for (i64 row = thread_in_grid(); row < size; row += threads_in_grid()) {
         u64 word = philox(key, column ? 0 : row, column / 4, stream)[column % 4];
         word = column ? word + (u64)row * step : (((u64)row << 32) + word) / size;

@@ -18,11 +18,13 @@ KERNEL adam_survey(const double* gradient, i64 size, const double* log, double* 
     if (thread_in_grid() == 0) survey[0] = log[0];
 }
 
-// Backend.adam_step describes the arguments. survey is null for one block. `rate` and `unbias` hold
-// the corrections of the two moments' bias, and log[entry] is infinity unless the step is taken.
+// Backend.adam_step describes the arguments. survey is null for one block. pace is the entry of the
+// log, which is infinity unless the step is taken, and the corrections of the two moments' bias.
 KERNEL adam_step(double* state, real* theta, const double* gradient, i64 size, double* log,
-                 const double* value, i64 entry, const double* survey, double rate, double unbias,
-                 double beta1, double beta2, double epsilon, double infinity) {
+                 const double* value, const i64* pace, const double* survey, double beta1,
+                 double beta2, double epsilon, double infinity) {
+    const i64 entry = pace[0];
+    const double rate = planned(pace, 1), unbias = planned(pace, 2);
     const double lowest = survey ? survey[0] : log[0];
     double faults = 0;
     if (survey) {
@@ -45,6 +47,14 @@ KERNEL adam_step(double* state, real* theta, const double* gradient, i64 size, d
         mean[j] = first, square[j] = second;
         theta[j] = position[j] = here - rate * first / (sqrt(second * unbias) + epsilon);
     }
+}
+
+// In one block. plan is the number of the next row, and then the rows.
+KERNEL next_row(i64* plan, i64 width, i64* row) {
+    const i64 number = plan[0];
+    for (i64 j = threadIdx.x; j < width; j += THREADS) row[j] = plan[1 + number * width + j];
+    __syncthreads();
+    if (threadIdx.x == 0) plan[0] = number + 1;
 }
 
 // `mailbox` is pinned host memory (size + 1,). For a few numbers a kernel is quicker than a copy.

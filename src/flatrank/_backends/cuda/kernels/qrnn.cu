@@ -2,6 +2,10 @@
 // Arrays are (members, rows, width), and a thread takes one entry of the result. Member m's theta
 // starts at theta + m * stride, and `at` is an offset within it.
 
+// A row of the plan: the step's place in this run and its number; then Adam's numbers, whose
+// STRIDE and EPSILON hold the corrections of the moments' bias.
+enum { PLACE, STEP, STRIDE, KEPT, EPSILON, SHARE };
+
 constexpr int KNOTS = 31, MIDDLE = KNOTS / 2, HEAD = KNOTS + 1, MASK_STARTS = 4096;
 
 #define EACH(i, count) for (i64 i = thread_in_grid(); i < (count); i += threads_in_grid())
@@ -44,16 +48,16 @@ KERNEL qrnn_dense(const real* inputs, i64 members, i64 rows, i64 n_in, i64 n_out
     }
 }
 
-// In place. Outside training, slopes, masks and batch are null.
+// In place. Outside training, slopes, masks, batch and plan are null.
 KERNEL qrnn_silu(real* values, i64 members, i64 rows, i64 width, real* slopes, const real* masks,
-                 const i64* batch, i64 step) {
+                 const i64* batch, const i64* plan) {
     EACH(i, members * rows * width) {
         const Odds odds = sigmoids(values[i]);
         const real out = values[i] * odds.p;
         real mask = 1;
         if (masks) {
             const i64 slot = i / width;
-            u64 key = batch[slot] + (step * rows + slot % rows + 1) * 0x9E3779B97F4A7C15ull;
+            u64 key = batch[slot] + (plan[STEP] * rows + slot % rows + 1) * 0x9E3779B97F4A7C15ull;
             key = (key ^ key >> 30) * 0xBF58476D1CE4E5B9ull;
             key = (key ^ key >> 27) * 0x94D049BB133111EBull;
             mask = masks[(key ^ key >> 31) % MASK_STARTS + i % width];
@@ -90,7 +94,9 @@ DEVICE real cdf_at(const real* logits, const real* outputs, const real* knots, r
 
 // levels (3, KNOTS): the logits, the levels and their weights. Writes over the knots.
 KERNEL qrnn_score(const real* outputs, real* all_knots, const real* targets, const i64* batch,
-                  i64 members, i64 rows, const real* levels, real* d_outputs, double* losses) {
+                  i64 members, i64 rows, const real* levels, real* d_outputs, double* losses,
+                  const i64* plan) {
+    losses += plan[PLACE] * members * rows;
     EACH(slot, members * rows) {
         const real *own = outputs + slot * HEAD, *target = targets + 3 * batch[slot];
         const real lower = target[0], upper = target[1], weight = target[2] / rows;
@@ -127,7 +133,8 @@ KERNEL qrnn_softmax(real* outputs, i64 slots, i64 width) {
 
 // As qrnn_score.
 KERNEL qrnn_classes(const real* chances, const real* targets, const i64* batch, i64 members,
-                    i64 rows, i64 width, real* d_outputs, double* losses) {
+                    i64 rows, i64 width, real* d_outputs, double* losses, const i64* plan) {
+    losses += plan[PLACE] * members * rows;
     EACH(slot, members * rows) {
         const real *row = chances + slot * width, *target = targets + 3 * batch[slot];
         const real weight = target[2] / rows;
@@ -162,26 +169,27 @@ KERNEL qrnn_outer(const real* inputs, const real* d_out, i64 members, i64 rows, 
     }
 }
 
-// Column c's table is the terms from starts[c] to starts[c + 1].
+// Column c's table is the terms from starts[c] to starts[c + 1]. A block takes a gate at a time.
 KERNEL qrnn_gates(const real* theta, i64 stride, i64 members, i64 columns, const i64* starts,
                   i64 width, i64 gates_at, real* gradient, i64 size) {
-    EACH(i, members * columns) {
-        const i64 c = i % columns;
+    for (i64 i = blockIdx.x; i < members * columns; i += gridDim.x) {
+        const i64 c = i % columns, entries = (1 + starts[c + 1] - starts[c]) * width;
         const real* own = theta + i / columns * stride;
-        real *slopes = gradient + i / columns * size, d_gate = 0;
-        for (i64 term = starts[c] - 1; term < starts[c + 1]; term++) {
-            const i64 first = (term < starts[c] ? c : term) * width;
-            for (i64 j = first; j < first + width; j++)
-                d_gate += slopes[j] * own[j], slopes[j] *= own[gates_at + c];
+        real* slopes = gradient + i / columns * size;
+        double d_gate = 0;
+        for (i64 entry = threadIdx.x; entry < entries; entry += THREADS) {
+            const i64 j = (entry < width ? c : starts[c] - 1) * width + entry;
+            d_gate += slopes[j] * own[j], slopes[j] *= own[gates_at + c];
         }
-        slopes[gates_at + c] = d_gate;
+        d_gate = block_sum(d_gate);
+        if (threadIdx.x == 0) slopes[gates_at + c] = d_gate;
     }
 }
 
-// `stride` and `epsilon` hold the corrections of the moments' bias.
 KERNEL qrnn_update(real* state, const real* gradient, i64 members, i64 size, i64 decayed,
-                   i64 gates_at, double stride, double kept,
-                   double penalty, double beta1, double beta2, double epsilon, double share) {
+                   i64 gates_at, double penalty, double beta1, double beta2, const i64* plan) {
+    const double stride = planned(plan, STRIDE), kept = planned(plan, KEPT);
+    const double epsilon = planned(plan, EPSILON), share = planned(plan, SHARE);
     EACH(i, members * size) {
         const i64 j = i % size;
         real* theta = state + i / size * 4 * size + j;
