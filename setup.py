@@ -20,14 +20,14 @@ DTYPE_BYTES = {"float32": 4, "float64": 8}
 INSTRUCTION_SETS = {"baseline": []}
 # A Mac may build for several processors at once, and x86 flags would break the Arm half.
 TARGETS = re.findall(r"-arch +(\w+)", os.environ.get("ARCHFLAGS", "")) or [sysconfig.get_platform()]
-if all(target.endswith("x86_64") for target in TARGETS):
+if all(target.endswith(("x86_64", "amd64")) for target in TARGETS):
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
     INSTRUCTION_SETS["avx512"] = ["-mavx512f", "-mavx512dq", "-mfma"]
 
 # Never -march=native (wheels travel) or -ffast-math (it flushes subnormals for the whole process).
 FLAGS = ["-O3", "-g0", "-fno-wrapv", "-fno-math-errno", "-ffp-contract=fast"]
 DIRECTIVES = {"language_level": 3, "cdivision": True, "cpow": True, "auto_pickle": False}
-# (compile, link) flags to try in turn; the second pair is for Apple's clang.
+# (compile, link) flags to try in turn; the second pair is for a clang with no runtime of its own.
 OPENMP_FLAGS = [(["-fopenmp"], ["-fopenmp"]), (["-Xpreprocessor", "-fopenmp"], ["-lomp"])]
 OPENMP_PROBE = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n"
 
@@ -49,6 +49,12 @@ def kernels(instruction_set: str, dtype: str) -> Extension:
 
 
 class BuildKernels(build_ext):
+    def finalize_options(self) -> None:
+        if sys.platform == "win32":  # MSVC lacks GNU C's vector types, so $CC is clang for MinGW
+            self.compiler, self.define = "mingw32", "MS_WIN64"
+            os.environ.setdefault("CC", "clang")
+        super().finalize_options()
+
     def build_extensions(self) -> None:
         compile_flags, link_flags = self.find_openmp()
         for extension in self.extensions:

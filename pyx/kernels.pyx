@@ -6,7 +6,6 @@ from libc.math cimport (INFINITY, M_LN2, M_LOG2E, M_SQRT2, NAN, ceil, copysign, 
                         isnan, log, log2, sqrt)
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memmove, memset
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from simd cimport *  # no-cython-lint
 
@@ -39,6 +38,7 @@ include "losses/smooth_rank.pxi"
 include "losses/legendre.pxi"
 
 include "optimize/fused.pxi"
+include "optimize/fused_losses.pxi"
 include "optimize/adam.pxi"
 include "optimize/batches.pxi"
 include "optimize/descent.pxi"

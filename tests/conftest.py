@@ -1,3 +1,4 @@
+import signal
 from functools import cache
 
 import pytest
@@ -6,7 +7,6 @@ from hypothesis import HealthCheck, settings
 from emulator import machine, stand_in
 from flatrank import BackendUnavailableError
 from flatrank._backends import cpu
-from flatrank._backends.cpu import runtime
 from flatrank._core.cupy import load_cupy
 
 settings.register_profile(
@@ -18,6 +18,8 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+# A shell's background job starts with Ctrl-C ignored, and some tests send it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @cache
@@ -56,7 +58,7 @@ def cupy(request):
     return cupy_with_a_device() or request.getfixturevalue("emulated_cupy")
 
 
-@pytest.fixture(params=[*runtime.instruction_sets(), "cuda"])
+@pytest.fixture(params=[*cpu.instruction_sets, "cuda"])
 def backend(request, monkeypatch):
     """A value for `backend=`, once for each CPU build that this machine can run, and for CUDA."""
     if request.param == "cuda":

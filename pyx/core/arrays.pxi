@@ -98,3 +98,25 @@ cdef inline double lane_sum(const vec* values) noexcept nogil:
         even += lanes[2 * pair]
         odd += lanes[2 * pair + 1]
     return even + odd
+
+
+cdef void rescale(cnp.ndarray columns, cnp.ndarray scales, cnp.ndarray centres) except *:
+    """In place, columns[c] * scales[c] + centres[c]. centres may be None."""
+    cdef Py_ssize_t c, j, count = scales.shape[0], size = cnp.PyArray_SIZE(columns) // count
+    cdef real* values = <real*>data_of(columns, REAL, count * size)
+    cdef const real* scale = <real*>data_of(scales, REAL, count)
+    cdef const real* centre = optional_data(centres, count)
+    cdef real factor, offset
+    for c in range(count):
+        factor, offset = scale[c], centre[c] if centre != NULL else 0
+        for j in range(c * size, (c + 1) * size):
+            values[j] = values[j] * factor + offset
+
+
+cdef void add_product(cnp.ndarray totals, cnp.ndarray first, cnp.ndarray second) except *:
+    cdef Py_ssize_t j, size = cnp.PyArray_SIZE(totals)
+    cdef real* total = <real*>data_of(totals, REAL, size)
+    cdef const real* a = <real*>data_of(first, REAL, size)
+    cdef const real* b = <real*>data_of(second, REAL, size)
+    for j in range(size):
+        total[j] += a[j] * b[j]

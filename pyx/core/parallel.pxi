@@ -5,6 +5,14 @@
 cdef enum:
     MAX_BLOCKS = 64
 
+cdef extern from * nogil:
+    """
+    #ifndef _OPENMP
+    #define omp_get_wtime() 0.0
+    #endif
+    """
+    double clock "omp_get_wtime"()  # Cython includes omp.h
+
 ctypedef void (*Worker)(const void* job, Py_ssize_t block, vec* scratch) noexcept nogil
 
 
@@ -26,12 +34,6 @@ cdef void run_block(Worker worker, const void* job, Py_ssize_t block, vec* scrat
     cdef unsigned flags = flush_subnormals()
     worker(job, block, scratch)
     restore_subnormals(flags)
-
-
-cdef inline double clock() noexcept nogil:
-    cdef timespec now
-    clock_gettime(CLOCK_MONOTONIC, &now)
-    return now.tv_sec + 1e-9 * now.tv_nsec
 
 
 cdef double timed_block(Worker worker, const void* job, Py_ssize_t block,

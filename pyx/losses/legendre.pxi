@@ -186,6 +186,22 @@ cdef void legendre_backward_block(const void* data, Py_ssize_t block, vec* bank)
                 store(job.d_values + at, total[v], job.rows - first)
 
 
+cdef cnp.ndarray polynomials(cnp.ndarray ranks, Py_ssize_t orders):
+    """Q[1], ..., Q[orders] of ranks (columns, n), as (orders * columns, n). See Basis."""
+    cdef Py_ssize_t i, j, size = cnp.PyArray_SIZE(ranks)
+    cdef const real* u = <real*>data_of(ranks, REAL, size)
+    cdef cnp.ndarray result = new_matrix(orders * ranks.shape[0], ranks.shape[1], REAL)
+    cdef real* q = <real*>result.data
+    cdef real c
+    for i in range(size):
+        q[i] = 2 * u[i]
+    for j in range(1, orders):
+        c = 4.0 * j * j / (4.0 * j * j - 1)
+        for i in range(j * size, (j + 1) * size):
+            q[i] = q[i - j * size] * q[i - size] - c * (q[i - 2 * size] if j > 1 else 1)
+    return result
+
+
 cdef class Legendre:
     """The kernels for one Basis. Immutable, so threads may share it."""
 

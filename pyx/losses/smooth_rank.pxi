@@ -54,7 +54,8 @@ cdef void smooth_rank_block(const void* data, Py_ssize_t block, vec* _scratch) n
               rate * ((splat(3) * cubic[3] * t + splat(2) * cubic[2]) * t + cubic[1]), left)
 
 
-cpdef tuple smooth_ranks(cnp.ndarray values, cnp.ndarray knots, cnp.ndarray pieces, policy):
+def smooth_ranks(cnp.ndarray values not None, cnp.ndarray knots not None, cnp.ndarray pieces,
+                 policy):
     """The ranks of values (columns, ...), and their slopes."""
     cdef SmoothRankJob job
     cdef Py_ssize_t columns = knots.shape[0]

@@ -1,7 +1,7 @@
 # A dense layer and its adjoint on one tile. A tile is (features, TILE_VECTORS) vectors: lanes
 # run across rows, so narrow layers waste none. The inline functions take their register block's
 # size as constants, which lets the compiler unroll them and keep the sums in registers.
-# Needs: arrays, transpose.
+# Needs: arrays, transpose, parallel.
 
 cdef enum:
     BLOCK = 3 * REGISTERS // 16  # features; their sums for 4 vectors fill 3/4 of the registers
@@ -244,21 +244,22 @@ cdef void add_weight_gradient(const vec* inputs, const vec* d_out, vec* d_weight
                            ceil_divide(outputs, LANES), ahead)
 
 
-cdef void drain_dense_gradient(const vec* sums, double* gradient,
-                               Py_ssize_t n_in, Py_ssize_t n_out) noexcept nogil:
-    """Adds a layer's running sums to its part of a gradient laid out like theta."""
+cdef void drain_dense_gradient(const vec* sums, double* gradient, Py_ssize_t n_in, Py_ssize_t n_out,
+                               Py_ssize_t part, Py_ssize_t parts, bint has_bias) noexcept nogil:
+    """Adds one part of a layer's running sums to the layer's gradient, laid out like theta."""
     cdef const real* panel_row
-    cdef Py_ssize_t i, o, panel, first
-    for o in range(n_out):
+    cdef Py_ssize_t i, o, panel, first, start = block_start(part, parts, n_in)
+    cdef Py_ssize_t stop = block_start(part + 1, parts, n_in)
+    for o in range(n_out if has_bias and part == 0 else 0):
         gradient[n_in * n_out + o] += lane_sum(sums + o)
     if not is_large(n_in, n_out):
-        for i in range(n_in * n_out):
+        for i in range(start * n_out, stop * n_out):
             gradient[i] += lane_sum(sums + n_out + i)
         return
     for panel in range(ceil_divide(n_out, TILE_ROWS)):
-        panel_row = <const real*>(sums + n_out + panel * panel_vectors(n_in))
+        panel_row = <const real*>(sums + n_out + panel * panel_vectors(n_in) + start * TILE_VECTORS)
         first = panel * TILE_ROWS
-        for i in range(n_in):
+        for i in range(start, stop):
             for o in range(min(n_out - first, TILE_ROWS)):
                 gradient[i * n_out + first + o] += panel_row[o]
             panel_row += TILE_ROWS

@@ -3,6 +3,7 @@
 
 cdef enum:
     MAX_PARTIAL_BYTES = 64 * 1024 * 1024
+    MANY_PARAMS = 32768
     RAGGED = 8  # tiles follow the rows of each draw if that adds at most 1 / RAGGED to them
     LEAST_BLOCK_COST = 32768  # some 10 microseconds, which pays for waking a thread
 
@@ -113,7 +114,21 @@ cdef class Network:
         job.blocks = min(job.blocks, forward_blocks(&job, job.tiles))
         while job.blocks > 2 and job.blocks * job.n_params * 8 > MAX_PARTIAL_BYTES:
             job.blocks //= 2
+        if job.n_params > MANY_PARAMS and job.tiles <= job.blocks * TILES_PER_DRAIN:
+            return self.pull_few_tiles_back(job, policy)
         cdef cnp.ndarray partials = new_matrix(job.blocks, padded(job.n_params), FLOAT64)
         job.partials = <double*>cnp.PyArray_DATA(partials)
-        run_blocks(backward_block, &job, job.blocks, backward_vectors(&job), policy, is_long(&job))
+        run_blocks(backward_block, &job, job.blocks, job.sum_vectors + backward_vectors(&job),
+                   policy, is_long(&job))
         return add_partials(job.partials, 1, job.blocks, job.n_params, policy)[0]
+
+    cdef cnp.ndarray pull_few_tiles_back(self, NetworkJob job, policy):
+        """The same sums, without a float64 copy for each block, which would not fit the cache."""
+        cdef cnp.ndarray sums = new_vector((job.blocks * job.sum_vectors + 4) * LANES, REAL)
+        cdef cnp.ndarray gradient = cnp.PyArray_ZEROS(1, <cnp.npy_intp*>&job.n_params, FLOAT64, 0)
+        job.kept_sums, job.partials = <vec*>align_to_cache_line(sums.data), <double*>gradient.data
+        job.parts = count_blocks(job.n_params, MANY_PARAMS // 2)
+        run_blocks(short_backward_block, &job, job.blocks, backward_vectors(&job), policy,
+                   is_long(&job))
+        run_blocks(drain_part, &job, job.parts, 0, policy)
+        return gradient

@@ -26,7 +26,9 @@ cdef struct NetworkJob:
     const real* theta_t  # theta with each weight matrix transposed
     vec* tape  # or NULL
     Matrix x, inputs, outputs, d_inputs  # outputs holds d_out on the way back
-    double* partials
+    double* partials  # a gradient for each block; or one for all, if the blocks keep their sums
+    vec* kept_sums  # (blocks, sum_vectors), or NULL
+    Py_ssize_t parts  # in which those are added up
 
 
 cdef struct Span:
@@ -223,22 +225,46 @@ cdef void add_tiles(const NetworkJob* job, Py_ssize_t first, Py_ssize_t stop, ve
 
 
 cdef inline Py_ssize_t backward_vectors(const NetworkJob* job) noexcept nogil:
-    return (job.sum_vectors + job.record_vectors + job.share_vectors
-            + (TILE_ROWS + 2 * job.widest) * TILE_VECTORS)
+    return job.record_vectors + job.share_vectors + (TILE_ROWS + 2 * job.widest) * TILE_VECTORS
 
 
-cdef void backward_block(const void* data, Py_ssize_t block, vec* sums) noexcept nogil:
+cdef void drain_gradient(const NetworkJob* job, const vec* sums, double* gradient, Py_ssize_t part,
+                         Py_ssize_t parts) noexcept nogil:
+    cdef const Layer* layer
+    cdef Py_ssize_t index
+    for index in range(job.depth):
+        layer = job.layers + index
+        drain_dense_gradient(sums + layer.sums, gradient + layer.weights, layer.n_in, layer.n_out,
+                             part, parts, True)
+    layer = &job.x_layer  # whose bias is the first layer's
+    drain_dense_gradient(sums, gradient, layer.n_in, layer.n_out, part, parts, False)
+
+
+cdef void backward_block(const void* data, Py_ssize_t block, vec* scratch) noexcept nogil:
     cdef const NetworkJob* job = <const NetworkJob*>data
     cdef double* gradient = job.partials + block * padded(job.n_params)
-    cdef const Layer* layer
-    cdef Py_ssize_t index, first = block_start(block, job.blocks, job.tiles)
+    cdef Py_ssize_t first = block_start(block, job.blocks, job.tiles)
     cdef Py_ssize_t stop = block_start(block + 1, job.blocks, job.tiles)
     memset(gradient, 0, job.n_params * sizeof(double))
     while first < stop:
-        memset(sums, 0, job.sum_vectors * sizeof(vec))
-        add_tiles(job, first, min(stop, first + TILES_PER_DRAIN), sums, sums + job.sum_vectors)
-        for index in range(job.depth + 1):  # x's layer has sums of 0 for a bias
-            layer = job.layers + index if index < job.depth else &job.x_layer
-            drain_dense_gradient(sums + layer.sums, gradient + layer.weights,
-                                 layer.n_in, layer.n_out)
+        memset(scratch, 0, job.sum_vectors * sizeof(vec))
+        add_tiles(job, first, min(stop, first + TILES_PER_DRAIN), scratch,
+                  scratch + job.sum_vectors)
+        drain_gradient(job, scratch, gradient, 0, 1)
         first += TILES_PER_DRAIN
+
+
+cdef void short_backward_block(const void* data, Py_ssize_t block, vec* scratch) noexcept nogil:
+    """With too few tiles to need a drain, a block leaves its sums for drain_part."""
+    cdef const NetworkJob* job = <const NetworkJob*>data
+    cdef vec* sums = job.kept_sums + block * job.sum_vectors
+    memset(sums, 0, job.sum_vectors * sizeof(vec))
+    add_tiles(job, block_start(block, job.blocks, job.tiles),
+              block_start(block + 1, job.blocks, job.tiles), sums, scratch)
+
+
+cdef void drain_part(const void* data, Py_ssize_t part, vec* _scratch) noexcept nogil:
+    cdef const NetworkJob* job = <const NetworkJob*>data
+    cdef Py_ssize_t block
+    for block in range(job.blocks):
+        drain_gradient(job, job.kept_sums + block * job.sum_vectors, job.partials, part, job.parts)

@@ -1,5 +1,5 @@
 # Many steps of Adam in one call.
-# Needs: arrays, noise, comparisons, fused, adam, batches.
+# Needs: arrays, fused, adam, batches.
 
 cdef class Descent:
     """What Adam follows. It serves one run."""
@@ -25,25 +25,22 @@ cdef class Descent:
             self.reached = step + 1
 
 
-cdef class RankDescent(Descent):
-    """Refills a Fused's own arrays for each step: fresh normal noise, and the next batch."""
+cdef class FusedDescent(Descent):
+    """Refills a Fused's own arrays for each step: fresh noise, and the next batch."""
 
-    cdef FusedRanks fused
+    cdef Fused fused
     cdef Batches batches  # None for all the rows
     cdef list copies  # (all the rows, the batch's array) for y, x and the weights
     cdef uint64_t key
     cdef double scale
 
-    def __init__(self, FusedRanks fused not None, Batches batches, y, x, weights, uint64_t key,
+    def __init__(self, Fused fused not None, Batches batches, y, x, weights, uint64_t key,
                  double scale):
         self.fused, self.batches, self.key, self.scale = fused, batches, key, scale
-        pairs = [(y, fused.comparisons.y), (x, fused.x), (weights, fused.comparisons.weights)]
+        pairs = [(y, fused.y), (x, fused.x), (weights, fused.weights)]
         self.copies = [pair for pair in pairs if pair[0] is not None]
 
     cdef tuple evaluate(self, Py_ssize_t step, cnp.ndarray theta):
-        cdef FusedRanks fused = self.fused
-        cdef const ComparisonJob* job = &fused.comparisons.blank
-        cdef uint64_t key = derive_key(self.key, step)
         cdef cnp.ndarray whole, part
         cdef Matrix source
         if self.batches is not None:
@@ -51,8 +48,6 @@ cdef class RankDescent(Descent):
                 source = matrix_of(whole, whole.shape[0], whole.shape[1])
                 take_rows(&source, self.batches.of_step(step), self.batches.size,
                           <real*>data_of(part, REAL, source.features * self.batches.size))
-        draw_into(NORMAL, key, INPUT_STREAM, 0, <real*>fused.noise.data,
-                  fused.noise.shape[0] * job.draws, job.rows, fused.policy)
-        if job.jitter != NULL:
-            draw_into(LOGISTIC, key, JITTER_STREAM, 0, <real*>job.jitter, 1, job.rows, fused.policy)
-        return fused.evaluate(theta, self.scale, True)
+            self.fused.observe()
+        self.fused.redraw(derive_key(self.key, step))
+        return self.fused.evaluate(theta, self.scale, True)

@@ -89,7 +89,7 @@ class RankRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self.model_.mean(X)
 
     def predict_quantiles(self, X: ArrayLike, q: ArrayLike) -> Array:
-        """(len(X), *q.shape), with a last axis for several targets."""
+        """`(len(X), *q.shape)`, with a last axis for several targets."""
         X = self._validate(X)
         return self.model_.quantile(q, X)
 

@@ -1,6 +1,8 @@
 """Shortcuts that must change nothing but the time."""
 
+import os
 import signal
+import sys
 import threading
 
 import numpy as np
@@ -47,6 +49,37 @@ def test_compiled_steps_give_the_bits_of_single_ones(
     assert_same_bits(compiled, run())
 
 
+@pytest.mark.parametrize("batch_size", [None, 37])
+@pytest.mark.parametrize("scaled", [False, True])
+@pytest.mark.parametrize("features", [0, 2])
+@pytest.mark.parametrize(
+    ("loss", "columns"),
+    [(fr.RankMoments(), 1), (fr.RankMoments(), 3), (2 * fr.EnergyScore(), 2), (fr.RankLoss(), 1)],
+    ids=repr,
+)
+def test_compiled_steps_follow_single_ones_for_each_loss_and_in_any_units(
+    loss, columns, features, scaled, batch_size, monkeypatch
+):
+    rng = np.random.default_rng(0)
+    x, weights = (5 * rng.random((300, 2)), rng.integers(3, size=300)) if features else (None, None)
+    y = (rng.gamma(2, size=(300, columns)) * [1, 3, 9][:columns] + 2) * (40 if scaled else 1)
+    net = fr.MLP([columns + features, 30, columns], dtype="float64")
+    net = net.scaled_to(y, x) if scaled else net
+
+    def run():
+        objective = fr.Objective(net, y, loss, x=x, weights=weights, rng=0)
+        result = fr.minimize(objective, net.init(0), "adam", 20, 0.01, batch_size)
+        is_compiled = objective._steps(batch_size).many() is not None
+        return is_compiled, result.x, result.history, objective.value(result.x)
+
+    is_compiled, *found = run()
+    monkeypatch.setattr(cpu.CpuBackend, "fuse", lambda *_: None)
+    is_still_compiled, *expected = run()
+    assert (is_compiled, is_still_compiled) == (True, False)
+    for own, other in zip(found, expected, strict=True):
+        np.testing.assert_allclose(own, other, rtol=1e-7, atol=1e-9)
+
+
 def test_ctrl_c_ends_compiled_steps_with_a_whole_history():
     objective, theta = small_problem(128)
 
@@ -63,22 +96,38 @@ def test_ctrl_c_ends_compiled_steps_with_a_whole_history():
 
 def test_threads_pause_when_they_keep_losing_time_but_not_for_one_delay():
     crowding = threads.Crowding()
-    crowding.record(-0.012, now=0)
-    assert not crowding.holds(0)
-    crowding.record(1, now=1)
-    crowding.record(-0.012, now=2)
-    assert not crowding.holds(2)
-    crowding.record(-0.012, now=3)
-    assert crowding.holds(3.3)
-    assert not crowding.holds(3.4)
-    crowding.record(-100, now=4)
+
+    def pauses(*savings, now):
+        for saved in savings:
+            crowding.record(saved, now)
+        return crowding.holds(now)
+
+    assert not pauses(-5, -0.01, now=0)
+    assert not pauses(1, -0.01, -0.01, now=1)
+    assert pauses(-0.012, now=2)
+    assert (crowding.holds(2.3), crowding.holds(2.5)) == (True, False)
+    assert not pauses(-0.01, now=3)  # waking the threads after a pause starts no other
+    assert pauses(-100, -100, now=4)
     assert not crowding.holds(6)
 
 
-def test_a_pause_leaves_the_results_and_a_requested_thread_count_alone(monkeypatch):
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux is asked for another CPU")
+def test_a_lost_time_slice_leaves_the_affinity_as_it_was(monkeypatch):
+    monkeypatch.setattr(threads, "_crowding", threads.Crowding())
+    allowed = os.sched_getaffinity(0)
+    try:
+        for cpus in (allowed, {min(allowed)}):
+            os.sched_setaffinity(0, cpus)
+            threads.ThreadPolicy(2).record(-0.01)
+            assert os.sched_getaffinity(0) == cpus
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def test_a_pause_holds_for_any_thread_count_and_leaves_the_results_alone(monkeypatch):
     objective, theta = small_problem(20_000)
     expected = objective(theta)
     monkeypatch.setattr(threads, "_crowding", threads.Crowding())
     monkeypatch.setattr(threads._crowding, "_calm_at", np.inf)
-    assert (threads.ThreadPolicy(None).size(), threads.ThreadPolicy(3).size()) == (1, 3)
+    assert (threads.ThreadPolicy(None).size(), threads.ThreadPolicy(3).size()) == (1, 1)
     assert_same_bits(objective(theta), expected)

@@ -10,6 +10,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import flatrank as fr
+from flatrank._backends import cpu
 from flatrank._backends.cpu import runtime, threads
 from flatrank._backends.cpu.threads import _cpu_quota
 from flatrank._optimize import blas, single_threaded_blas
@@ -54,6 +55,7 @@ def test_thread_limits_are_honoured(code, environment, expected):
     assert run_python(SETUP + code, **environment) == str(expected)
 
 
+@pytest.mark.slow
 @openmp
 @linux
 @pytest.mark.parametrize("count", [1, 2])
@@ -155,7 +157,7 @@ def test_the_kernels_release_the_gil():
 def test_show_config_tells_the_instruction_set_openmp_and_threads(capsys):
     fr.show_config()
     lines = dict(line.split(": ", 1) for line in capsys.readouterr().out.splitlines()[1:])
-    assert lines["instruction set"].startswith(runtime.instruction_sets()[-1])
+    assert lines["instruction set"].startswith(cpu.instruction_sets[-1])
     assert lines["OpenMP"].startswith("yes" if runtime.openmp_version() else "no")
     assert 1 <= int(lines["threads"]) <= int(os.environ.get("OMP_NUM_THREADS", os.cpu_count()))
 

@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 import flatrank as fr
 import reference
 from flatrank._backends import cpu, select_backend
-from flatrank._backends.cpu import runtime
 from reference import ACTIVATIONS, finite_differences, relative_error
 from support import TOLERANCE, assert_same_bits, random_theta
 
@@ -42,7 +41,7 @@ def test_sizes_that_fill_no_tile_match_the_reference(backend, dtype, widths, row
     check_against_reference(fr.MLP(widths, dtype=dtype), rows, backend)
 
 
-@pytest.mark.parametrize("instructions", runtime.instruction_sets())
+@pytest.mark.parametrize("instructions", cpu.instruction_sets)
 def test_every_remainder_of_the_register_blocks(instructions, dtype, monkeypatch):
     monkeypatch.setattr(cpu, "instruction_set", instructions)
     for n_out in range(1, 140):

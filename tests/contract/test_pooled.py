@@ -40,6 +40,7 @@ def test_cold_soft_rank_is_the_mid_rank_in_any_shape(backend):
     assert found.tolist() == [[0, 0.125], [0.5, 1]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("n", "m", "k"), [(1, 5, 2), (7, 65, 1), (65, 7, 7), (1500, 300, 64), (60, 1024, 1024)]
 )

@@ -98,6 +98,7 @@ def test_what_is_narrower_than_the_grid_is_seen(backend, dtype, activation, shap
     assert (found < TOLERANCE[dtype] / 10 + 2 * direct).all()
 
 
+@pytest.mark.slow
 @settings(max_examples=25 * EFFORT)
 @given(
     layers=st.lists(

@@ -101,6 +101,16 @@ class RankMap(NamedTuple):
     knots: Array  # (columns, places): places is a power of two, and NaN fills those past the knots
     pieces: Array  # (columns, places, 8)
 
+    def in_units(self, centres: Array, scales: Array) -> RankMap:
+        """The same map of (v - centres) / scales, for host arrays (columns, 1)."""
+        knots, pieces = (
+            ((self.knots - centres) / scales).astype(self.knots.dtype),
+            self.pieces.copy(),
+        )
+        pieces[..., 0] = (pieces[..., 0] - centres) / scales
+        pieces[..., 1] *= scales
+        return RankMap(knots, pieces)
+
 
 class Basis(NamedTuple):
     """Features of ranks u in (-1, 1): each column's Q[1], ..., Q[orders], and then some products.
@@ -123,6 +133,41 @@ class Moments(NamedTuple):
     basis: Basis
     target: Array  # float64, like the weights
     weights: Array
+
+
+class MomentsGivenX(NamedTuple):
+    """`Moments` whose target is the rows' own mean features, plus the energy score of `scores`.
+
+    The covariates are the first `x_orders` polynomials of x's ranks.
+    """
+
+    moments: Moments
+    x_ranks: RankMap
+    x_orders: int
+    scores: RankMap
+    y: Array
+    weights: Array | None
+
+
+class Energy(NamedTuple):
+    """The rows' mean energy score."""
+
+    y: Array
+    weights: Array | None
+
+
+class Fusion(NamedTuple):
+    """A network and `weight` times a loss of its outputs, which a backend may run as one call."""
+
+    net: Architecture
+    feed: Feed
+    units: list[Array] | None  # the centres and scales of y, and then of x, each (columns, 1)
+    loss: FusableLoss
+    weight: float
+    lattice: tuple[int, ...]  # the steps of `fill_pool`, with which a descent refills a pool
+
+
+FusableLoss: TypeAlias = Ranking | Moments | MomentsGivenX | Energy
 
 
 class AdamSettings(NamedTuple):
@@ -206,12 +251,10 @@ class Backend(ABC):
         """
         return Evaluator(self, dtype)
 
-    def fuse(
-        self, net: Architecture, feed: Feed, loss: Ranking | Moments, weight: float
-    ) -> HostFunction | None:
+    def fuse(self, fusion: Fusion) -> HostFunction | None:
         """`generate`, the loss and the way back as one call; None if the backend has no such thing.
 
-        For a ranking it has the bits of `rank_counts` and `flatness`.
+        For a ranking with no units it has the bits of `rank_counts` and `flatness`.
         """
         return None
 

@@ -15,8 +15,6 @@ def show_config() -> None:
     """
     openmp = cpu.runtime.openmp_version()
     print(f"flatrank {__version__}")
-    print(
-        f"instruction set: {cpu.instruction_set} (of {', '.join(cpu.runtime.instruction_sets())})"
-    )
+    print(f"instruction set: {cpu.instruction_set} (of {', '.join(cpu.instruction_sets)})")
     print(f"OpenMP: yes ({openmp})" if openmp else "OpenMP: no (built without it; one thread)")
     print(f"threads: {cpu.threads.default_threads()}")

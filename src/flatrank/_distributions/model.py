@@ -148,7 +148,7 @@ class Model:
         return draws.reshape((*draws.shape[:axis], *shape, *draws.shape[axis + 1 :]))[()]
 
     def quantile(self, q: ArrayLike, x: Any = None) -> Array:
-        """The least value whose cdf reaches q: (len(x), *q.shape). They never cross.
+        """The least value whose cdf reaches q: `(len(x), *q.shape)`. They never cross.
 
         Like the other summaries it is of each column on its own, with a last axis d if `y` had one.
         Without `x` they all lack the first axis.
@@ -175,7 +175,7 @@ class Model:
         return (ends[0], ends[1]) if x is None else (ends[:, 0], ends[:, 1])
 
     def cdf(self, v: ArrayLike, x: Any = None, *, paired: bool = False) -> Array:
-        """The probability of a draw at or below v: (len(x), *v.shape).
+        """The probability of a draw at or below v: `(len(x), *v.shape)`.
 
         With several columns in `y`, v's last axis runs over them. With `paired=True`, v has an
         entry for each row of x, and the result is shaped like v.

@@ -37,24 +37,21 @@ class Minibatches:
 
     def descent(self, problem: Problem, scale: float) -> Descent | None:
         """The same steps in compiled code, if the backend has that for this problem."""
-        rows, size = problem.rows, self._size
+        rows, size = problem.rows, self._size or problem.n
+        size = size if size < problem.n and problem.criterion.traits.reads_rows else 0
         if problem.may_replay:
-            return self._replayed(problem, scale)
-        if problem.distribution is not None or rows.noise is not None or not problem.may_descend:
+            return self._replayed(problem, size, scale)
+        own_noise = problem.distribution, rows.noise, problem.pool
+        if not problem.may_fuse or any(given is not None for given in own_noise):
             return None
-        epochs = None
-        if size is not None and size < problem.n:
-            epochs = Epochs(_counted(problem), size, self._key, rows.x, rows.weights)
+        epochs = Epochs(_counted(problem), size, self._key, rows.x, rows.weights) if size else None
         # A problem of its own, since each step writes over its arrays.
         own = replace(problem, rows=rows if epochs is None else rows.take(epochs.rows[:size]))
         if own.fused is None:
             return None
         return problem.backend.descent(own.fused, rows.y, epochs, problem.key, scale)
 
-    def _replayed(self, problem: Problem, scale: float) -> Descent | None:
-        size = self._size or problem.n
-        size = size if size < problem.n and problem.criterion.traits.reads_rows else 0
-
+    def _replayed(self, problem: Problem, size: int, scale: float) -> Descent | None:
         def function(theta: Array, key: Any, batch: Array) -> tuple[Array, Array]:
             rows = problem.rows.take(batch) if size else problem.rows
             return replace(problem, key=key, rows=rows).value_and_grad(theta, scale)

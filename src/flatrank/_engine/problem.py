@@ -11,11 +11,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._backends import Backend, Evaluator, Feed, HostFunction, Pullback, Scalar
+from .._backends import (
+    Backend,
+    Evaluator,
+    Feed,
+    Fusion,
+    HostFunction,
+    Moments,
+    MomentsGivenX,
+    Pullback,
+    Scalar,
+)
 from .._core import Array, draw_key
-from .._losses import Batch, BumpTerm, Comparison, Comparisons, Criterion, MomentTerm, RankTerm
+from .._losses import Batch, Comparison, Comparisons, Criterion
 from .generator import Generator, new_tape
-from .noise import draw_noise, draw_pool
+from .noise import draw_noise, draw_pool, lattice_steps
 from .shards import ALONE, Shards
 
 SOFT_RANK_BYTES = 48  # what a soft rank keeps for each value and reference point
@@ -160,29 +170,26 @@ class Problem:
     @cached_property
     def fused(self) -> HostFunction | None:
         """The whole evaluation as one compiled call, where the backend has that."""
-        net, units, [term, *others] = (
-            self.generator.architecture,
-            self.generator.units,
-            self.criterion.terms,
-        )
-        if net is None or others or not self._repeats or self.backend.name != "cpu":
+        net, units, backend = self.generator.architecture, self.generator.units, self.backend
+        if net is None or not self.may_fuse or not self._repeats:
             return None
-        if isinstance(term, MomentTerm):
-            moments = term.for_fusing(None if units is None else units[:2])
-            if moments is None or (units and units.x_scales):
-                return None
-            return self.backend.fuse(net, self._chunk(0).feed, moments, self.criterion.factors[0])
-        if not self.may_descend:
+        feed, [observed] = self._chunk(0)
+        loss, [factor] = self.criterion.terms[0].for_fusing(observed), self.criterion.factors
+        if loss is None or (isinstance(loss, MomentsGivenX) and self.draws == 1):
             return None
-        feed, [ranking] = self._chunk(0)
-        return self.backend.fuse(net, feed, ranking, self.criterion.factors[0])
+        if units and len(units.x_scales) not in (0, 0 if feed.x is None else len(feed.x)):
+            return None
+        if units and isinstance(loss, Moments):  # its map takes the units, at no cost for a draw
+            loss = loss._replace(ranks=loss.ranks.in_units(*units.columns(backend, "float64")[:2]))
+            units = None
+        columns = units and units.columns(backend, net.dtype)
+        lattice = lattice_steps(len(feed.noise) - 1)
+        return backend.fuse(Fusion(net, feed, columns, loss, factor, lattice))
 
     @property
-    def may_descend(self) -> bool:
-        """Whether the backend may have compiled steps of Adam for it."""
-        term, *others = self.criterion.terms
-        alone = self.backend.name == "cpu" and self.shards.comm is None and not others
-        return alone and self.generator.units is None and isinstance(term, RankTerm | BumpTerm)
+    def may_fuse(self) -> bool:
+        is_alone = len(self.criterion.terms) == 1 and self.shards.comm is None
+        return is_alone and self.backend.name == "cpu"
 
     @property
     def may_replay(self) -> bool:

@@ -8,9 +8,9 @@ from .dataset import Dataset
 from .direct import check_samples
 from .energy import EnergyScore
 from .features import FeatureSet, legendre, legendre_variances
-from .moments import MomentTerm, RankMoments
+from .moments import RankMoments
 from .pooled import PooledRankLoss, PooledTerm
-from .rank import DEFAULT_TEMPERATURE, BumpLoss, BumpTerm, RankLoss, RankTerm
+from .rank import DEFAULT_TEMPERATURE, BumpLoss, RankLoss
 from .rank_map import normal_scores, uniform_ranks
 from .sliced import Sliced, SlicedMean, directions, slice_rank_terms
 from .soft_rank import soft_rank
@@ -20,7 +20,6 @@ __all__ = [
     "DEFAULT_TEMPERATURE",
     "Batch",
     "BumpLoss",
-    "BumpTerm",
     "Comparison",
     "Comparisons",
     "Criterion",
@@ -30,12 +29,10 @@ __all__ = [
     "FeatureSet",
     "Form",
     "Loss",
-    "MomentTerm",
     "PooledRankLoss",
     "PooledTerm",
     "RankLoss",
     "RankMoments",
-    "RankTerm",
     "Sliced",
     "SlicedMean",
     "Term",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from .._backends import Backend, Scalar
+from .._backends import Backend, Energy, Scalar
 from .._core import MAX_DRAWS, Array
 from .base import Loss
 from .batch import Batch
@@ -16,7 +16,7 @@ from .term import Comparison, Term
 
 @dataclass(frozen=True)
 class EnergyScore(Loss):
-    """mean_i [mean_k |g_ik - y_i| - sum_(k != l) |g_ik - g_il| / (2 K (K - 1))].
+    """`mean_i [mean_k |g_ik - y_i| - sum_(k != l) |g_ik - g_il| / (2 K (K - 1))]`.
 
     The norms are Euclidean, for `samples` (n, K, d) and `y` (n, d). In one dimension it is the
     fair CRPS. It is in y's units, and unlike a rank loss it rewards sharpness in each row.
@@ -48,6 +48,9 @@ class EnergyTerm(Term):
 
     def on_slices(self) -> Term:
         return EnergyTerm(sliced=True)
+
+    def for_fusing(self, observed: _Observed) -> Energy:
+        return Energy(observed.y, observed.weights)
 
     def observe(self, backend: Backend, batch: Batch, key: int, first_row: int) -> _Observed:
         y, weights = batch.y, batch.weights

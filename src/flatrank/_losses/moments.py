@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backends import Backend, Moments, RankMap, Scalar
+from .._backends import Backend, Moments, MomentsGivenX, Scalar
 from .._core import Array, Floats, to_numpy
 from .base import Loss
 from .batch import Batch
@@ -46,6 +45,7 @@ class _Observed(NamedTuple):
     covariates: Array | None = None
     sums: Array | None = None  # of these rows' own features
     scores: Array | None = None
+    y: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,18 +86,14 @@ class MomentTerm(Term):
     def residual_count(self, draws: int) -> int:
         return len(self.summary.moments.target) + (self.summary.scores is not None)
 
-    def for_fusing(self, units: Sequence[Sequence[float]] | None) -> Moments | None:
-        """The loss as a backend may fuse it, of (y - centres) / scales if those are given."""
-        if not self.pooled or self.traits.is_whitened:
+    def for_fusing(self, observed: _Observed) -> Moments | MomentsGivenX | None:
+        summary = self.summary
+        if self.traits.is_whitened or self.correction:
             return None
-        moments: Moments = self.summary.moments
-        if units is None:
-            return moments
-        (knots, pieces), (centres, scales) = moments.ranks, np.array(units)[..., None]
-        knots, pieces = ((knots - centres) / scales).astype(knots.dtype), pieces.copy()
-        pieces[..., 0] = (pieces[..., 0] - centres) / scales
-        pieces[..., 1] *= scales
-        return moments._replace(ranks=RankMap(knots, pieces))
+        if observed.y is None:
+            return summary.moments if self.pooled else None
+        maps = summary.x_ranks, X_ORDERS, summary.scores
+        return MomentsGivenX(summary.moments, *maps, observed.y, observed.weights)
 
     def observe(self, backend: Backend, batch: Batch, key: int, first_row: int) -> _Observed:
         if self.pooled:
@@ -110,9 +106,8 @@ class MomentTerm(Term):
         covariates = backend.xp.concatenate(legendre(x_ranks, X_ORDERS))
         ranks = backend.smooth_ranks(y, summary.moments.ranks)[0]
         sums = backend.legendre_sums(ranks, summary.moments.basis, covariates, weights)
-        return _Observed(
-            weights, total, covariates, sums, backend.smooth_ranks(y, summary.scores)[0]
-        )
+        scores = backend.smooth_ranks(y, summary.scores)[0]
+        return _Observed(weights, total, covariates, sums, scores, y)
 
     def compare(self, backend: Backend, samples: Array, observed: _Observed) -> Comparison:
         summary: Summary = self.summary

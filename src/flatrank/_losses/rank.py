@@ -107,6 +107,9 @@ class HistogramTerm(Term):
         gaps = (shares - 1 / totals.shape[1]).ravel()
         return gaps / root, d_shares.reshape(totals.size, slopes.shape[-1]) / root
 
+    def for_fusing(self, observed: Any) -> Ranking | None:
+        return observed if isinstance(observed, Ranking) else None
+
     def compare(self, backend: Backend, samples: Array, observed: Any) -> Comparison:
         return Comparison(
             partial(backend.rank_counts, samples, observed),

@@ -12,7 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from .._backends import Backend, Scalar
+from .._backends import Backend, FusableLoss, Scalar
 from .._core import Array, Floats
 from .batch import Batch
 from .dataset import Dataset
@@ -74,6 +74,10 @@ class Term(ABC):
     def on_slices(self) -> Term:
         """This term as the mean over the leading axis, as the rank losses are already."""
         return self
+
+    def for_fusing(self, observed: Any) -> FusableLoss | None:
+        """The term on these rows, if it is one that a backend may fuse with a network."""
+        return None
 
     @abstractmethod
     def observe(self, backend: Backend, batch: Batch, key: int, first_row: int) -> Any:

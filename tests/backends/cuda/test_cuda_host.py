@@ -44,6 +44,7 @@ def test_cuda_with_a_broken_cupy_passes_on_its_message(monkeypatch, tmp_path):
         NET(NET.init(0), [0.0], backend="cuda")
 
 
+@pytest.mark.slow
 def test_cuda_with_real_cupy_and_no_gpu_names_the_cause():
     pytest.importorskip("cupy")
     code = """
@@ -115,6 +116,7 @@ def events_of(work):
     return state.events - before
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("emulated_cupy")
 @pytest.mark.parametrize("batch_size", [None, 20])
 @pytest.mark.parametrize(
@@ -131,6 +133,7 @@ def test_cuda_adam_never_waits_between_steps(loss, batch_size):
     assert long["waits"] <= short["waits"] + 2  # the last check of a run that has not moved
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("emulated_cupy")
 @pytest.mark.parametrize("batch_size", [None, 7])
 @pytest.mark.parametrize("loss", [None, fr.RankLoss(), fr.BumpLoss() + fr.EnergyScore()], ids=repr)

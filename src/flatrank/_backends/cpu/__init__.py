@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, lru_cache
 from importlib import import_module
+from importlib.util import find_spec
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, cast
 
@@ -21,8 +22,10 @@ from ..base import (
     Backend,
     Basis,
     Descent,
+    Energy,
     Epochs,
     Feed,
+    Fusion,
     HostFunction,
     Law,
     Moments,
@@ -43,8 +46,12 @@ from . import runtime, threads
 
 __all__ = ["runtime", "shuffled", "threads"]
 
-# Merely importing a build that the processor cannot run would kill the process.
-instruction_set = runtime.instruction_sets()[-1]
+# Merely importing a build that the processor cannot run would kill the process. And a wheel for
+# several processors, such as macOS's universal2, holds the baseline alone.
+instruction_sets = [
+    name for name in runtime.instruction_sets() if find_spec(f"{__name__}.{name}_float64")
+]
+instruction_set = instruction_sets[-1]
 _NO_CONTEXT = nullcontext()
 
 # glibc returns freed memory to the system, at a page fault for every 4 kB used again, until it has
@@ -141,28 +148,29 @@ class CpuBackend(Backend):
         run = _kernels(theta).Run(network, theta, *feed, tape, tabulate, self._policy)
         return run.out, run.pull_back
 
-    def fuse(
-        self, net: Architecture, feed: Feed, loss: Ranking | Moments, weight: float
-    ) -> HostFunction:
+    def fuse(self, fusion: Fusion) -> HostFunction:
+        net, feed, units, loss, weight, lattice = fusion
         kernels, rows = _kernels(feed.noise), feed.noise.shape[1]
         tape_size = self.generator_tape_size(net, net.widths[0] - len(feed.noise), rows)
-        tabulate = self._may_tabulate(net, rows)
-        common = (_fed_network(net, feed), *feed, weight, tape_size, tabulate, self._policy)
+        plan = tape_size, self._may_tabulate(net, rows), self._policy
+        common = (_fed_network(net, feed), *feed, units, weight, *plan)
         if isinstance(loss, Ranking):
             return kernels.FusedRanks(_comparisons(loss, feed.draws), *common)
-        (knots, pieces), basis, target, weights = loss
-        legendre = _legendre(basis, feed.noise)
-        return kernels.FusedMoments(knots, pieces, legendre, target, weights, *common)
+        if isinstance(loss, Energy):
+            return kernels.FusedEnergy(loss.y, loss.weights, *common)
+        if isinstance(loss, Moments):
+            return kernels.FusedMoments(loss, lattice, *common)
+        return kernels.FusedMomentsGivenX(loss, *common)
 
     def descent(
         self, fused: HostFunction, y: Array, epochs: Epochs | None, key: int, scale: float
     ) -> Descent:
         kernels, own = _kernels(y), cast("Fused", fused)
         if epochs is None:
-            return kernels.RankDescent(own, None, None, None, None, key, scale)
+            return kernels.FusedDescent(own, None, None, None, None, key, scale)
         batches = kernels.Batches(epochs.rows, epochs.size, epochs.key)
         weights = None if epochs.weights is None else epochs.weights[None]
-        return kernels.RankDescent(own, batches, y, epochs.x, weights, key, scale)
+        return kernels.FusedDescent(own, batches, y, epochs.x, weights, key, scale)
 
     def fill_noise(self, out: Array, law: Law, key: int, stream: Stream, first_row: int) -> None:
         _kernels(out).fill_noise(law, key, stream, first_row, out, self._policy)

@@ -5,7 +5,7 @@ from typing import Any, Protocol, TypeAlias
 
 from numpy.typing import NDArray
 
-from ..base import Descent
+from ..base import Descent, Moments, MomentsGivenX
 from ..kalman import KalmanSettings, Track
 from .threads import ThreadPolicy
 
@@ -81,8 +81,10 @@ class Legendre:
         policy: ThreadPolicy,
     ) -> _Array: ...
 
-# Every Fused takes the network, noise, x, draws, weight, tape_size, may_tabulate and policy.
-_Common: TypeAlias = tuple[Network, _Array, _Array | None, int, float, int, bool, ThreadPolicy]
+# Every Fused takes the network, noise, x, draws, units, weight, tape_size, may_tabulate, policy.
+_Common: TypeAlias = tuple[
+    Network, _Array, _Array | None, int, list[_Array] | None, float, int, bool, ThreadPolicy
+]
 
 class Fused:
     def __call__(
@@ -102,7 +104,6 @@ class SoftRanks:
     def pull_back(self, d_ranks: _Array, policy: ThreadPolicy) -> tuple[_Array, _Array]: ...
 
 _Batches: TypeAlias = Batches
-_Legendre: TypeAlias = Legendre
 
 class Kernels(Protocol):
     Batches: type[Batches]
@@ -111,19 +112,15 @@ class Kernels(Protocol):
     Network: type[Network]
     SoftRanks: type[SoftRanks]
     def FusedRanks(self, comparisons: Comparisons, *common: *_Common) -> Fused: ...
+    def FusedEnergy(self, y: _Array, weights: _Array | None, *common: *_Common) -> Fused: ...
     def FusedMoments(
-        self,
-        knots: _Array,
-        pieces: _Array,
-        legendre: _Legendre,
-        target: _Array,
-        weights: _Array,
-        *common: *_Common,
+        self, moments: Moments, steps: tuple[int, ...], *common: *_Common
     ) -> Fused: ...
+    def FusedMomentsGivenX(self, given: MomentsGivenX, *common: *_Common) -> Fused: ...
     def smooth_ranks(
         self, values: _Array, knots: _Array, pieces: _Array, policy: ThreadPolicy
     ) -> tuple[_Array, _Array]: ...
-    def RankDescent(
+    def FusedDescent(
         self,
         fused: Fused,
         batches: _Batches | None,

@@ -3,8 +3,12 @@
 import ctypes
 import math
 import os
+import sys
 import time
+from contextlib import suppress
 from pathlib import Path
+
+TIME_SLICE = 0.002  # seconds: the least that a thread loses when it waits for a CPU
 
 
 def _cpu_quota(
@@ -35,6 +39,8 @@ def _cpu_quota(
 
 def _inherited_openmp() -> bool:
     """Whether this process was forked, before this import, from one that may have run OpenMP."""
+    if sys.platform != "linux":
+        return False
     forked_without_exec = 0x40  # PF_FORKNOEXEC
     try:
         ctypes.CDLL("libgomp.so.1", mode=os.RTLD_NOLOAD)
@@ -57,7 +63,8 @@ def _note_fork() -> None:
     _forked = True
 
 
-os.register_at_fork(after_in_child=_note_fork)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
 
 
 def default_threads() -> int:
@@ -78,17 +85,19 @@ class Crowding:
     A loop ends when its last thread does, and one that waits for a core costs a whole time slice.
     """
 
-    MOST_CREDIT, FRESH_CREDIT = 0.02, 0.002  # seconds that may be lost to a stray delay
-    PAUSE_PER_LOSS, LONGEST_PAUSE = 30, 2.0
+    # Seconds. Waking an idle core can take ten milliseconds, so one or two delays tell nothing.
+    CREDIT, MOST_DEBIT = 0.03, 0.012
+    PAUSE_PER_LOSS, LONGEST_PAUSE = 12, 2.0
 
     def __init__(self) -> None:
-        self._credit, self._calm_at = self.MOST_CREDIT, -math.inf
+        self._credit, self._calm_at = self.CREDIT, -math.inf
 
     def record(self, saved: float, now: float) -> None:
-        self._credit = min(self._credit + saved, self.MOST_CREDIT)
+        self._credit = min(self._credit + max(saved, -self.MOST_DEBIT), self.CREDIT)
         if self._credit < 0:
-            self._calm_at = now + min(self.PAUSE_PER_LOSS * -saved, self.LONGEST_PAUSE)
-            self._credit = self.FRESH_CREDIT
+            lost = max(self.CREDIT, -3 * saved)
+            self._calm_at = now + min(self.PAUSE_PER_LOSS * lost, self.LONGEST_PAUSE)
+            self._credit = self.CREDIT
 
     def holds(self, now: float) -> bool:
         return now < self._calm_at
@@ -111,3 +120,14 @@ class ThreadPolicy:
     def record(self, saved: float) -> None:
         """Hears how many seconds a loop's threads saved, against one thread."""
         _crowding.record(saved, time.monotonic())
+        if saved < -TIME_SLICE:
+            _change_cpu()
+
+
+def _change_cpu() -> None:
+    """Linux may wake a worker on its caller's CPU and leave both there, though another is idle."""
+    if sys.platform == "linux":
+        allowed = os.sched_getaffinity(0)
+        with suppress(OSError):  # there is no other CPU, or a sandbox forbids it
+            os.sched_setaffinity(0, allowed - {ctypes.CDLL(None).sched_getcpu()})
+            os.sched_setaffinity(0, allowed)
