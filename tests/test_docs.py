@@ -15,6 +15,7 @@ PAGES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_code_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
     pytest.importorskip("pandas")

@@ -56,6 +56,7 @@ def test_threaded_models_give_the_serial_gradient(method):
     assert relative_error(np.concatenate(gradients), finite_differences(serial, flat)) < 1e-7
 
 
+@pytest.mark.slow
 def test_real_growth_rejects_steady_shocks_and_accepts_drifting_ones():
     pytest.importorskip("statsmodels")
     growth, steady, drifting = example("simulator").main()

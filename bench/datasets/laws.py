@@ -1,4 +1,4 @@
-"""One-dimensional laws with known cdfs. Normals are N(mean, standard deviation)."""
+"""Laws to simulate from. Normals are N(mean, standard deviation)."""
 
 import numpy as np
 from scipy import stats
@@ -44,7 +44,25 @@ OTHER = {
 }
 
 
-def ks_distance(ordered, cdf):
-    """From sorted draws to a true cdf."""
-    gaps = cdf(ordered) - (np.arange(len(ordered)) + 0.5) / len(ordered)
-    return np.abs(gaps).max() + 0.5 / len(ordered)
+ANGLES = np.arange(8) * np.pi / 4
+MODES = {
+    "ring of 8": 2.5 * np.column_stack([np.cos(ANGLES), np.sin(ANGLES)]),
+    "5 x 5 grid": 2.0 * np.array([(i, j) for i in range(-2, 3) for j in range(-2, 3)]),
+}
+
+
+def mixture(n, rng):
+    """Equal parts of N(-1, 0.5) and N(-2, 0.4)."""
+    return np.where(rng.random(n) < 0.5, rng.normal(-1, 0.5, n), rng.normal(-2, 0.4, n))
+
+
+def mixture_cdf(values):
+    return (stats.norm.cdf(values, -1, 0.5) + stats.norm.cdf(values, -2, 0.4)) / 2
+
+
+def changing_spread(x, rng):
+    return np.sin(2 * x) + (0.1 + 0.25 * np.abs(x)) * rng.standard_normal(x.shape)
+
+
+def two_branches(x, rng):
+    return rng.choice([-1, 1], x.shape) * (1 + 0.5 * x) + 0.15 * rng.standard_normal(x.shape)

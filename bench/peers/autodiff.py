@@ -7,6 +7,12 @@ product, which compilers fuse where they would not fuse a matrix product.
 
 from itertools import pairwise
 
+import numpy as np
+
+import flatrank as fr
+
+from ..datasets.networks import CASES
+
 LAYOUTS = ("rows", "columns", "broadcast")
 
 
@@ -166,3 +172,70 @@ def jax_adam(case, layout, theta, y, steps, learning_rate):
 
     arguments = (*jax.device_put((theta, y)), jax.random.key(0))
     return lambda: jax.block_until_ready(run(*arguments))
+
+
+def jax_moments(objective, widths, layout, search, loop):
+    """flatrank's algorithm on its own summary of the data and its own pool, as a jitted call."""
+    import jax
+    import jax.numpy as jnp
+
+    problem = objective._problem
+    (knots, pieces), basis, target, weights = problem.criterion.terms[0].summary.moments
+    knots, pieces, pool = knots[0][np.isfinite(knots[0])], pieces[0], problem._pool_noise()
+    j = np.arange(1, basis.orders + 1)
+    c = (4.0 * j * j / (4 * j * j - 1)).astype(pool.dtype)
+
+    def value(theta, noise):
+        layers = unpack(theta, widths)
+        draws = generate(layers, noise, jnp.tanh, layout, lambda c, a, b: a @ b + c).ravel()
+        at = jnp.searchsorted(knots, draws, side="right", method=search)
+        origin, rate, is_tail, _, c0, c1, c2, c3 = jnp.asarray(pieces)[at].T
+        t = (draws - origin) * rate
+        t = jnp.where(is_tail > 0, 1 - 1 / (1 + jnp.log1p(jnp.abs(t))), t)
+        v = 2 * (((c3 * t + c2) * t + c1) * t + c0)
+
+        def raise_order(pair, c):
+            return (v * pair[0] - c * pair[1], pair[0]), pair[0].mean()
+
+        means = jax.lax.scan(raise_order, (v, jnp.ones_like(v)), c, unroll=loop)[1]
+        return (
+            objective.scale
+            * (weights.astype(v.dtype) * (means - target.astype(v.dtype)) ** 2).sum()
+        )
+
+    function = jax.jit(jax.value_and_grad(value))
+    noise = jax.device_put(arrange(pool.T[:, None], layout))
+    return lambda theta: jax.device_get(function(theta, noise))
+
+
+def jax_bump_training(layout, y):
+    """200 steps of Adam with fresh noise, as one compiled loop in float32."""
+    import jax
+    import jax.numpy as jnp
+
+    case = CASES["tiny"]
+    loss, shape = jax_loss(case, "bump", layout), arrange(np.empty((len(y), 10, 1)), layout).shape
+
+    def step(state, turn):
+        (theta, mean, square), (count, key) = state, turn
+        gradient = jax.grad(loss)(theta, jax.random.normal(key, shape, "float32"), y)
+        mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
+        move = mean / (1 - 0.9**count) / (jnp.sqrt(square / (1 - 0.999**count)) + 1e-8)
+        return (theta - 0.01 * move, mean, square), None
+
+    @jax.jit
+    def train(theta):
+        turns = jnp.arange(1, 201, dtype="float32"), jax.random.split(jax.random.key(0), 200)
+        return jax.lax.scan(step, (theta, 0 * theta, 0 * theta), turns)[0][0]
+
+    theta = fr.MLP(case.widths).init(0).astype("float32")
+    return lambda: np.asarray(train(theta))
+
+
+def check_agreement(name, theirs, ours, dtype):
+    tolerance = 2e-3 if dtype == "float32" else 1e-9
+    for what, their, our in zip(("value", "gradient"), theirs, ours, strict=True):
+        their = np.asarray(their.cpu() if hasattr(their, "cpu") else their)
+        error = np.linalg.norm(their - our) / np.linalg.norm(our)
+        if not error < tolerance:
+            raise SystemExit(f"{name}: the {what} differs from flatrank's by {error:.1e}")

@@ -1,11 +1,9 @@
-"""What each rule and tuned constant of the models is worth.
+"""What some of the models' rules and tuned constants are worth.
 
 Each in turn is set to a value that switches it off, and its suite is scored again, as a ratio to
 the usual score: above 1, it helps. If no set is 1% worse, the tests of known laws have their say.
 """
 
-import argparse
-import multiprocessing
 import os
 import sys
 import warnings
@@ -13,20 +11,21 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext, redirect_stdout
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from math import inf
+from multiprocessing import get_context
 from pathlib import Path
 from pkgutil import resolve_name
 from unittest import mock
 
 import numpy as np
 
-import conditional
-import everyday
 import flatrank as fr
-import forecasting
-import joint
-import series
-from common import print_header, print_row
+
+from ..datasets import regression, series, tables
+from ..report import print_header, print_row
+from ..scores import DECILES, LEVELS, as_numbers, auc, crps, scaled_crps
+from ..sizes import each, size
 
 # suite: {a name within flatrank._fitting, or a field of one: the value that switches it off}
 ABLATIONS = {
@@ -40,7 +39,7 @@ ABLATIONS = {
         "regression.calibration.TRUSTED_RANGES": 1e6,
         "rows.COMMON": inf,
     },
-    "joint": {
+    "tables": {
         "table.chain.SCORES_CREDIT": 0.0,
         "table.parents.FEW_COLUMNS": 0,
         "clusters.MOST_COLUMNS": 0,
@@ -70,36 +69,36 @@ ABLATIONS = {
         "forecast.structural.RULES:discount": 1.0,
     },
 }
-LAWS = {"conditional": "conditional", "joint": "table", "forecasts": "forecast"}  # folders
+LAWS = {"conditional": "conditional", "tables": "table", "forecasts": "forecast"}  # folders
 
 
-def conditional_scores(_folder):
-    for load in everyday.SUITE.values():
-        (x, y), (new, truth) = everyday.split_table(*load())
-        yield conditional.crps(fr.fit(y, x, rng=0).quantile(conditional.LEVELS, new), truth)
+def conditional_scores():
+    for _, load in each(regression.SUITE):
+        (x, y), (new, truth) = regression.split_table(*load())
+        yield crps(fr.fit(y, x, rng=0).quantile(LEVELS, new), truth)
 
 
-def joint_scores(_folder):
-    for load in joint.SUITE.values():
-        own, held = joint.halves(frame := load())
+def table_scores():
+    for _, load in each(tables.SUITE):
+        own, held = tables.halves(frame := load())
         draws = fr.fit(own, rng=0).sample_frame(3 * len(held), rng=1)
-        yield joint.auc(*(joint.as_numbers(rows, frame) for rows in (draws, own, held)))
+        yield auc(*(as_numbers(rows, frame) for rows in (draws, own, held)))
 
 
-def forecast_scores(folder):
-    for load in series.SUITE.values():
+def forecast_scores():
+    for _, load in each(series.SUITE):
         train, origins, seasons = load()
         given, scores = train if len(train) > 1 else train[0], []
         forecaster = fr.fit_forecaster(given, len(origins[0][1]), seasons, rng=0)
         for history, future in origins:
-            deciles = np.quantile(forecaster.sample(500, history, 1), forecasting.DECILES, axis=1)
-            scores.append(forecasting.scaled_crps(deciles, future, history, seasons[0]))
+            deciles = np.quantile(forecaster.sample(500, history, 1), DECILES, axis=1)
+            scores.append(scaled_crps(deciles, future, history, seasons[0]))
         yield np.mean(scores)
-    for _, values, horizon, seasons, *_ in forecasting.cases(folder):
+    for _, values, horizon, seasons, *_ in islice(series.classics(), size(None, 1)):
         start = int(0.8 * len(values))
         forecaster = fr.fit_forecaster(values[:start], horizon, seasons, rng=0)
         yield forecaster.backtest(values, start, rng=0).crps
-    yield np.mean([promotions(np.random.default_rng(seed)) for seed in range(6)])
+    yield np.mean([promotions(np.random.default_rng(seed)) for seed in range(size(6, 1))])
 
 
 def promotions(rng):
@@ -109,7 +108,7 @@ def promotions(rng):
     return forecaster.backtest(sales, 280, x=flagged, rng=0, stride=2).crps
 
 
-SCORES = {"conditional": conditional_scores, "joint": joint_scores, "forecasts": forecast_scores}
+SCORES = {"conditional": conditional_scores, "tables": table_scores, "forecasts": forecast_scores}
 
 
 def first_failure(suite):
@@ -121,7 +120,7 @@ def first_failure(suite):
         def pytest_runtest_logreport(self, report):
             self.failed = report.nodeid.partition("::")[2] if report.failed else self.failed
 
-    folder, witness = Path(__file__).parents[1] / "tests" / "models", Witness()
+    folder, witness = Path(__file__).parents[2] / "tests" / "models", Witness()
     with redirect_stdout(sys.stderr):
         pytest.main(["-xq", "-m", "", str(folder / LAWS[suite])], [witness])
     return witness.failed
@@ -132,32 +131,32 @@ def switched_off(name, value):
     return mock.patch(target, replace(resolve_name(target), **{field: value}) if field else value)
 
 
-def trial(folder, suite, name, usual):
+def trial(suite, name, usual):
     """The sets' scores over the usual ones, and a test that fails."""
     warnings.simplefilter("ignore")
     with switched_off(name, ABLATIONS[suite][name]) if name else nullcontext():
-        ratios = np.array(list(SCORES[suite](folder))) / usual
-        return ratios, first_failure(suite) if name and ratios.max() < 1.01 else ""
+        ratios = np.array(list(SCORES[suite]())) / usual
+        return ratios, first_failure(suite) if name and ratios.max() < size(1.01, 0) else ""
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_options(parser):
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the names to try")
-    parser.add_argument("--data", type=Path, required=True, help="the folder with electricity.csv")
-    arguments = parser.parse_args()
-    os.environ["OMP_NUM_THREADS"] = "1"  # the trials run side by side, each in a fresh process
+
+
+def report(suite, options):
     print_header("switched off", "geometric mean", "worst set", "a test that then fails")
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(mp_context=context, max_tasks_per_child=1) as pool:
-        for suite, rules in ABLATIONS.items():
-            names = [name for name in rules if any(part in name for part in arguments.only)]
-            submit = partial(pool.submit, trial, arguments.data, suite)
-            usual = submit(None, 1).result()[0] if names else None
-            for name, job in [(name, submit(name, usual)) for name in names]:
-                ratios, failed = job.result()
-                mean = np.exp(np.log(ratios).mean())
-                print_row(f"`{name}`", f"{mean:.3f}", f"{ratios.max():.3f}", failed)
+    names = [name for name, _ in each(ABLATIONS[suite]) if any(s in name for s in options.only)]
+    # The trials run side by side, each in a fresh process on one thread.
+    with (
+        mock.patch.dict(os.environ, OMP_NUM_THREADS="1"),
+        ProcessPoolExecutor(mp_context=get_context("spawn"), max_tasks_per_child=1) as pool,
+    ):
+        submit = partial(pool.submit, trial, suite)
+        usual = submit(None, 1).result()[0] if names else None
+        for name, job in [(name, submit(name, usual)) for name in names]:
+            ratios, failed = job.result()
+            mean = np.exp(np.log(ratios).mean())
+            print_row(f"`{name}`", f"{mean:.3f}", f"{ratios.max():.3f}", failed)
 
 
-if __name__ == "__main__":
-    main()
+PARTS = {suite: partial(report, suite) for suite in ABLATIONS}

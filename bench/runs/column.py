@@ -1,23 +1,24 @@
-"""`fit` on one column with a known law: accuracy, time against a Gaussian mixture, and tails."""
-
-import argparse
-import resource
-import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+"""`fit` on one column or a few: accuracy and time against a Gaussian mixture, and tails."""
 
 import numpy as np
 from scipy import stats
 
 import flatrank as fr
-from common import best_mixture, print_header, print_row, sample_mixture, timed
-from targets import OTHER, STANDARD, ks_distance
+
+from ..datasets.laws import OTHER, STANDARD
+from ..datasets.regression import split
+from ..datasets.tables import unusual_columns
+from ..peers.tables import best_mixture, sample_mixture
+from ..report import print_header, print_row
+from ..scores import energy_distance, ks_distance
+from ..sizes import each, size
+from ..timing import in_fresh_process, peak_megabytes, timed
 
 DRAWS = 100_000
 
 
 def data_sets(law, n, count):
-    return [law.rvs(n, random_state=np.random.default_rng(seed)) for seed in range(count)]
+    return [law.rvs(n, random_state=np.random.default_rng(seed)) for seed in range(size(count, 1))]
 
 
 def cdf_distance(model, law):
@@ -27,7 +28,8 @@ def cdf_distance(model, law):
     return np.abs(model.cdf(grid) - law.cdf(grid)).max()
 
 
-def report_accuracy(laws, count):
+def report_accuracy(laws):
+    fr.fit([0.1, 0.2, 0.4]), best_mixture(np.arange(20.0))  # imports are not timed
     print_header(
         "target",
         "KS / the sample's own",
@@ -37,9 +39,9 @@ def report_accuracy(laws, count):
         "KS at n = 100,000",
     )
     rows = []
-    for name, law in laws.items():
+    for name, law in each(laws):
         trials = []
-        for y in data_sets(law, 1000, count):
+        for y in data_sets(law, 1000, 10):
             model, seconds = timed(fr.fit, y, rng=0)
             mixture, peer_seconds = timed(best_mixture, y)
             draws = (model.sample(DRAWS, rng=0), sample_mixture(mixture, DRAWS)[:, 0])
@@ -49,7 +51,6 @@ def report_accuracy(laws, count):
         rows.append([*stats.gmean(trials), large])
         print_figures(name, rows[-1])
     print_figures("geometric mean", stats.gmean(rows))
-    print()
 
 
 def print_figures(name, figures):
@@ -57,37 +58,52 @@ def print_figures(name, figures):
     print_row(name, *map(format, figures, formats))
 
 
-def report_tails(count):
+def report_tails(_options):
     print_header("target, n = 10,000", "99.9% quantile / the truth: median", "least", "greatest")
     for name in ("Cauchy(1, 2)", "Pareto(1)"):
         law = STANDARD[name]
         ratios = [
-            fr.fit(y, rng=0).quantile(0.999) / law.ppf(0.999) for y in data_sets(law, 10_000, count)
+            fr.fit(y, rng=0).quantile(0.999) / law.ppf(0.999) for y in data_sets(law, 10_000, 10)
         ]
         print_row(name, *(f"{ratio:.2f}" for ratio in np.quantile(ratios, [0.5, 0, 1])))
 
 
-def fit_ten_million():
-    y = np.random.default_rng(0).standard_normal(10**7)
-    before, started = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
-    model = fr.fit(y, rng=0)
-    seconds = time.perf_counter() - started
-    megabytes = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / 1e6
-    distance = cdf_distance(model, stats.norm)
-    return f"{seconds:.1f} s, {megabytes:.0f} MB of working memory, KS {distance:.4f}"
+def fit_normal_points(n):
+    y = np.random.default_rng(0).standard_normal(n)
+    before, (model, seconds) = peak_megabytes(), timed(fr.fit, y, rng=0)
+    return seconds, peak_megabytes() - before, cdf_distance(model, stats.norm)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data-sets", type=int, default=10)
-    count = parser.parse_args().data_sets
-    with ProcessPoolExecutor(1, get_context("spawn")) as fresh_process:
-        print("Ten million normal points:", fresh_process.submit(fit_ten_million).result(), "\n")
-    fr.fit([0.1, 0.2, 0.4]), best_mixture(np.arange(20.0))  # imports are not timed
-    report_accuracy(STANDARD, count)
-    report_accuracy(OTHER, count)
-    report_tails(count)
+def report_large(_options):
+    n = size(10**7, 10**4)
+    seconds, megabytes, distance = in_fresh_process(fit_normal_points, n)
+    print_header("normal points", "fit, s", "working memory, MB", "KS")
+    print_row(f"{n:,}", f"{seconds:.1f}", f"{megabytes:.0f}", f"{distance:.4f}")
 
 
-if __name__ == "__main__":
-    main()
+def report_real(_options):
+    """Distances to held-out rows, over five splits."""
+    print_header("data", "measure", "flatrank", "mixture", "the training rows")
+    for name, y in each(unusual_columns()):
+        is_column, scores = y.shape[1] == 1, []
+        measure = two_sample_ks if is_column else energy_distance
+        for seed in range(size(5, 1)):
+            train, test = split(y[: size(None, 500)], seed)
+            ours = fr.fit(train, rng=seed).sample(DRAWS, rng=seed)
+            theirs = sample_mixture(best_mixture(train), DRAWS)
+            scores.append([measure(draws, test) for draws in (ours, theirs, train)])
+        cells = (f"{score:.4f}" for score in np.mean(scores, axis=0))
+        print_row(name, "KS" if is_column else "energy distance", *cells)
+
+
+def two_sample_ks(draws, held_out):
+    return stats.ks_2samp(draws[:, 0], held_out[:, 0]).statistic
+
+
+PARTS = {
+    "standard": lambda _: report_accuracy(STANDARD),
+    "other": lambda _: report_accuracy(OTHER),
+    "tails": report_tails,
+    "large": report_large,
+    "real": report_real,
+}

@@ -1,6 +1,6 @@
 """Python threads, MPI ranks, the PyTorch bridge, and a custom loss against jax.jit."""
 
-import argparse
+import json
 import runpy
 import subprocess
 import sys
@@ -11,8 +11,13 @@ from pathlib import Path
 import numpy as np
 
 import flatrank as fr
-import peers
-from common import CASES, median_seconds, mixture, print_header, print_row
+
+from ..datasets.laws import mixture
+from ..datasets.networks import CASES
+from ..peers import autodiff as peers
+from ..report import print_header, print_row
+from ..sizes import size
+from ..timing import median_seconds
 
 
 def report(what, against, calls, rounds=9):
@@ -44,9 +49,10 @@ def mpi_worker():
     from mpi4py import MPI
 
     comm, net = MPI.COMM_WORLD, fr.MLP([1, 10, 1])
-    y, theta = mixture(10**6, np.random.default_rng(0)), net.init(0)
+    n = size(10**6, 1000)
+    y, theta = mixture(n, np.random.default_rng(0)), net.init(0)
     sharded = fr.Objective(
-        net, np.split(y, [490_000])[comm.rank], fr.RankLoss(), rng=0, threads=1, comm=comm
+        net, np.split(y, [n * 49 // 100])[comm.rank], fr.RankLoss(), rng=0, threads=1, comm=comm
     )
     whole, times = fr.Objective(net, y, fr.RankLoss(), rng=0, threads=1), []
     for _ in range(9):
@@ -62,19 +68,16 @@ def mpi_worker():
         ours, alone = np.median(times, axis=0)
         error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
         against = f"one process, from which it differs by {error:.0e}"
-        print_row(
-            "two MPI ranks, n = 1 million",
-            against,
-            f"{1e3 * ours:.0f}",
-            f"{1e3 * alone:.0f}",
-            f"{alone / ours:.2f}",
+        print(
+            json.dumps([against, f"{1e3 * ours:.0f}", f"{1e3 * alone:.0f}", f"{alone / ours:.2f}"])
         )
 
 
 def mpi_ranks():
     launcher = Path(sys.executable).with_name("mpiexec")
-    command = ["-n", "2", sys.executable, __file__, "--mpi-worker"]
-    subprocess.run([launcher if launcher.exists() else "mpiexec", *command], check=True)
+    command = ["-n", "2", sys.executable, "-m", __name__]
+    cells = subprocess.check_output([launcher if launcher.exists() else "mpiexec", *command])
+    print_row("two MPI ranks, n = 1 million", *json.loads(cells))
 
 
 def torch_bridge():
@@ -99,7 +102,7 @@ def torch_bridge():
 def custom_loss(count):
     import jax
 
-    example = runpy.run_path(str(Path(__file__).parent.parent / "docs/examples/physics_loss.py"))
+    example = runpy.run_path(str(Path(__file__).parents[2] / "docs/examples/physics_loss.py"))
     rng, net = np.random.default_rng(0), example["NET"]
     inputs, owners, cosines, measured = example["make_experiments"](count, rng)
     theta = net.init(rng).astype("float32")
@@ -123,19 +126,16 @@ def custom_loss(count):
     )
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--mpi-worker", action="store_true", help=argparse.SUPPRESS)
-    if parser.parse_args().mpi_worker:
-        mpi_worker()
-        return
+def compare_all(_options):
     print_header("what", "against", "ms", "its ms", "speed-up")
     python_threads()
     mpi_ranks()
     torch_bridge()
-    for count in (3, 20, 200):
+    for count in size((3, 20, 200), (3,)):
         custom_loss(count)
 
 
+PARTS = {"all": compare_all}
+
 if __name__ == "__main__":
-    main()
+    mpi_worker()

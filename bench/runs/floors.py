@@ -1,7 +1,8 @@
 """BumpLoss's value and gradient against the hardware's floor, and what each option costs.
 
 The floor is the time of the matrix products alone, at the best rate that NumPy's BLAS reaches on
-one thread: two multiply-adds for each weight and draw, and a third beyond the first layer.
+one thread: two multiply-adds for each weight and draw, and a third beyond the first layer. A
+tabulated network can take less.
 """
 
 from functools import partial
@@ -10,8 +11,10 @@ from itertools import pairwise
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from common import CASES, MORE_CASES, median_seconds, print_header, print_row, timed
-from speed import make_objective, make_problem
+from ..datasets.networks import CASES, make_objective, make_problem
+from ..report import print_header, print_row
+from ..sizes import each
+from ..timing import median_seconds, timed
 
 VARIANTS = {
     "plain": ("bump", "float32", 1),
@@ -29,7 +32,10 @@ def multiply_adds_per_second():
 
 def multiply_adds(case):
     first, *others = (n_in * n_out for n_in, n_out in pairwise(case.widths))
-    return (2 * first + 3 * sum(others)) * case.rows * case.draws
+    shared = case.features * case.widths[1]  # x's part is worked out once a row
+    return (
+        2 * (first - shared) + 3 * sum(others)
+    ) * case.rows * case.draws + 2 * shared * case.rows
 
 
 def prepare(case, loss, dtype, threads):
@@ -37,20 +43,18 @@ def prepare(case, loss, dtype, threads):
     return partial(make_objective(case, loss, net, y, noise, threads=threads), theta)
 
 
-def main():
+def report(_options):
     rate = multiply_adds_per_second()
-    print(f"BLAS reaches {2 * rate / 1e9:.0f} GFLOP/s in float32 on one thread")
+    print_header("BLAS in float32 on one thread, GFLOP/s")
+    print_row(f"{2 * rate / 1e9:.0f}")
     print_header("case", "the floor's share", "two threads' speed-up", "float64", "RankLoss")
-    for name, case in (CASES | MORE_CASES).items():
-        if case.widths[0] == 1 or case.features or case.rows <= 128:  # the floor does not apply
-            continue
+    for name, case in each(CASES):
         calls = {key: prepare(case, *kind) for key, kind in VARIANTS.items()}
-        times = median_seconds(calls, rounds=15, seconds=0.1)
+        times = median_seconds(calls, rounds=7, seconds=0.1)
         plain = times["plain"]
         ratios = (plain / times["two threads"], times["float64"] / plain, times["rank"] / plain)
         share = multiply_adds(case) / rate / plain
         print_row(name, f"{share:.0%}", *(f"{ratio:.2f}" for ratio in ratios))
 
 
-if __name__ == "__main__":
-    main()
+PARTS = {"share": report}

@@ -8,7 +8,6 @@ flatrank's time includes theta's trip from the host and the gradient's back.
 --device cpu rehearses all of this without a GPU.
 """
 
-import argparse
 import itertools
 import multiprocessing
 import os
@@ -22,10 +21,15 @@ from unittest import mock
 import numpy as np
 
 import flatrank as fr
-import peers
-from common import CASES, median_seconds, print_header, print_row, timed
 from flatrank._backends import select_backend
-from speed import ADAM_RATE, check_agreement, make_objective, make_problem
+
+from ..datasets.networks import CASES, make_objective, make_problem
+from ..peers import autodiff as peers
+from ..peers.autodiff import check_agreement
+from ..report import print_header, print_row
+from ..sizes import size
+from ..timing import median_seconds, timed
+from .speed import ADAM_RATE
 
 PEERS = ("jax.jit", "PyTorch", "torch.compile")
 ADAM_STEPS = 200
@@ -117,8 +121,6 @@ def torch_call(device, job, problem, compiled, layout):
 
 
 def time_torch(device, cell, expected):
-    if cell[0] == "adam":
-        return {}
     prepare = partial(torch_call, device, cell[0], problem_of(*cell[1:]))
     return {
         peer: time_layouts((peer, *cell), partial(prepare, compiled), torch_precision, expected)
@@ -145,12 +147,18 @@ def in_processes(workers, function, *columns):
         return list(pool.map(function, *columns))
 
 
-def describe_device():
-    import cupy
+def open_device(name):
+    try:
+        fr.MLP([1, 1])([1, 0], [0], backend=name)
+    except fr.BackendUnavailableError as error:
+        raise SystemExit(error) from None
+    if name == "cuda":
+        import cupy
 
-    fr.show_config()
-    device = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())
-    print(f"GPU: {device['name'].decode()}; CuPy {cupy.__version__}", flush=True)
+        device = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())
+        print_header("GPU", "CuPy")
+        print_row(device["name"].decode(), f"version {cupy.__version__}")
+    return name
 
 
 def report(cell, ours, direct, theirs):
@@ -168,10 +176,11 @@ def report(cell, ours, direct, theirs):
     print_row(job, name, f"{rows:,}", *own, *cells, ratio)
 
 
-def time_fits(device, sizes):
+def time_fits(options):
     """`fit(y, x)` on the device, against the same on the CPU."""
+    device = open_device(options.device)
     print_header("rows", f"fit on {device}, s", "on the CPU, s")
-    for rows in sizes:
+    for rows in size(options.rows, [500]):
         x = np.random.default_rng(0).standard_normal((rows, 21))
         y, x = np.sin(2 * x[:, 1]) + x[:, 2] * x[:, 3] + 0.3 * x[:, 0], x[:, 1:]
         fr.fit(y[:500], x[:500], rng=0, steps=5, backend=device)  # compiles
@@ -179,39 +188,23 @@ def time_fits(device, sizes):
         print_row(f"{rows:,}", *(f"{seconds:.2f}" for seconds in times))
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--jobs", nargs="+", default=["bump"], choices=["bump", "rank", "adam", "fit"]
-    )
+def add_options(parser):
     parser.add_argument("--cases", nargs="+", default=["tiny", "paper", "mid"], choices=list(CASES))
     parser.add_argument("--rows", nargs="+", type=int, default=[10**power for power in range(4, 8)])
     parser.add_argument("--peers", nargs="*", default=["jax", "torch"], choices=["jax", "torch"])
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
-    arguments = parser.parse_args()
-    device = arguments.device
-    try:
-        fr.MLP([1, 1])([1, 0], [0], backend=device)
-    except fr.BackendUnavailableError as error:
-        raise SystemExit(error) from None
-    if device == "cuda":
-        describe_device()
 
-    if "fit" in arguments.jobs:
-        time_fits(device, arguments.rows)
-        arguments.jobs.remove("fit")
-    if not arguments.jobs:
-        return
 
+def compare(job, options):
+    device = open_device(options.device)
     os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.95")
-    cells = list(itertools.product(arguments.jobs, arguments.cases, arguments.rows))
+    cells = size(list(itertools.product([job], options.cases, options.rows)), [(job, "tiny", 100)])
     ours, expected = zip(*in_processes(1, partial(time_flatrank, device), cells), strict=True)
     columns = [[{}] * len(cells)]
-    if "jax" in arguments.peers:
+    if "jax" in options.peers:
         columns.append(in_processes(1, partial(time_jax, device), cells, expected))
-    evaluated = [cell for cell in cells if cell[0] != "adam"]
-    compiled = list(itertools.product(evaluated, peers.LAYOUTS, (EXACT, FAST)))
-    if "torch" in arguments.peers and compiled:
+    if "torch" in options.peers and job != "adam":
+        compiled = itertools.product(cells, peers.LAYOUTS, (EXACT, FAST))
         os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
         workers = min(12, len(os.sched_getaffinity(0)))
         in_processes(workers, partial(precompile, device, workers), *zip(*compiled, strict=True))
@@ -224,5 +217,4 @@ def main():
         report(cell, *seconds, {peer: time for part in theirs for peer, time in part.items()})
 
 
-if __name__ == "__main__":
-    main()
+PARTS = {job: partial(compare, job) for job in ("bump", "rank", "adam")} | {"fit": time_fits}

@@ -1,6 +1,5 @@
 """SciPy's optimisers, with default tolerances, on the two-normal mixture and a 1-10-1 network."""
 
-import argparse
 import time
 
 import numpy as np
@@ -8,7 +7,10 @@ from scipy import optimize, stats
 from threadpoolctl import threadpool_limits
 
 import flatrank as fr
-from common import mixture, mixture_cdf, print_header, print_row
+
+from ..datasets.laws import mixture, mixture_cdf
+from ..report import print_header, print_row
+from ..sizes import size
 
 FIRST_ORDER = ("L-BFGS-B", "BFGS", "SLSQP", "CG", "TNC")
 SECOND_ORDER = ("Newton-CG", "trust-ncg", "trust-krylov", "trust-constr")
@@ -38,10 +40,8 @@ def trial(method, seed):
     return stats.kstest(draws, mixture_cdf).statistic, result.fun / objective.value(theta), seconds
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=5)
-    seeds = range(parser.parse_args().seeds)
+def report(_options):
+    seeds = range(size(5, 1))
     print_header("method", "median KS", "worst KS", "worst final / first loss", "median seconds")
     for method in (*FIRST_ORDER, *SECOND_ORDER, "basinhopping", "differential_evolution"):
         with threadpool_limits(1, "blas"):
@@ -50,5 +50,4 @@ def main():
         print_row(method, *(f"{figure:.2g}" for figure in figures))
 
 
-if __name__ == "__main__":
-    main()
+PARTS = {"methods": report}

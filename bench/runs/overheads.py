@@ -5,13 +5,13 @@ import sys
 from dataclasses import replace
 from functools import partial
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-import peers
-from common import CASES, median_seconds, print_header, print_row
-from speed import check_agreement, make_objective, make_problem
+from ..datasets.networks import CASES, make_objective, make_problem
+from ..peers import autodiff as peers
+from ..peers.autodiff import check_agreement
+from ..report import print_header, print_row
+from ..timing import median_seconds
 
 
 def report(what, against, ours, theirs, **options):
@@ -20,7 +20,10 @@ def report(what, against, ours, theirs, **options):
     print_row(what, against, *microseconds, f"{min(theirs) / ours:.2f}")
 
 
-def main():
+def smallest_calls(_options):
+    import jax
+    import jax.numpy as jnp
+
     case = replace(CASES["tiny"], rows=10)
     net, theta, noise, y = make_problem(case, "float32")
     print_header("what", "against", "µs", "its µs", "speed-up")
@@ -51,5 +54,4 @@ def main():
     report("import flatrank", "import scipy.optimize", ours, [theirs], rounds=9)
 
 
-if __name__ == "__main__":
-    main()
+PARTS = {"calls": smallest_calls}

@@ -1,17 +1,17 @@
 """Draws the manual's pictures."""
 
-import argparse
+import re
 from pathlib import Path
 
 import numpy as np
-from matplotlib.figure import Figure
 from scipy import stats
-from statsmodels import datasets
 
 import flatrank as fr
-from everyday import read
-from regression import changing_spread
-from targets import Mixture
+
+from ..datasets import read
+from ..datasets.laws import Mixture, changing_spread
+from ..report import print_header, print_row
+from ..sizes import each
 
 
 def two_modes(rng):
@@ -20,6 +20,8 @@ def two_modes(rng):
 
 
 def bands(rng):
+    from matplotlib.figure import Figure
+
     x, grid = rng.uniform(-2, 2, 2000), np.linspace(-2, 2, 200)
     y = changing_spread(x, rng)
     model, figure = fr.fit(y, x, rng=rng), Figure((7, 3.2), layout="constrained")
@@ -39,18 +41,29 @@ def penguins(rng):
 
 
 def fan(rng):
+    from statsmodels import datasets
+
     sea = datasets.elnino.load_pandas().data.iloc[:, 1:].to_numpy().ravel()
     return fr.fit_forecaster(sea, 18, (12,), rng=rng).forecast(sea, rng=rng).plot()
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("docs"))
-    folder = parser.parse_args().out
+def tutorial(_rng):
+    page, names = (Path(__file__).parents[2] / "docs/tutorial.md").read_text("utf-8"), {}
+    for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(block, names)
+    return names["figure"]
+
+
+def add_options(parser):
+    parser.add_argument("--out", type=Path, default=Path("docs"), help="the pictures' folder")
+
+
+def draw_all(options):
     pictures = {"fit": two_modes, "conditional": bands, "table": penguins, "forecast": fan}
-    for name, draw in pictures.items():
-        draw(np.random.default_rng(0)).savefig(folder / f"{name}.png", dpi=90)
+    print_header("picture")
+    for name, draw in each(pictures | {"tutorial": tutorial}):
+        draw(np.random.default_rng(0)).savefig(path := options.out / f"{name}.png", dpi=90)
+        print_row(path)
 
 
-if __name__ == "__main__":
-    main()
+PARTS = {"all": draw_all}

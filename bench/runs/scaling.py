@@ -1,20 +1,15 @@
 """Time and working memory of one value and gradient as n grows, for a 1-10-1 network."""
 
-import argparse
-import resource
 import time
-from concurrent.futures import ProcessPoolExecutor
 from itertools import product
-from multiprocessing import get_context
 
 import numpy as np
 
 import flatrank as fr
-from common import print_header, print_row, timed
 
-
-def peak_megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+from ..report import print_header, print_row
+from ..sizes import size
+from ..timing import in_fresh_process, peak_megabytes, timed
 
 
 def measure(n, dtype, loss):
@@ -29,17 +24,13 @@ def measure(n, dtype, loss):
     return building, np.median(times), peak_megabytes() - before
 
 
-def main():
-    argparse.ArgumentParser(description=__doc__).parse_args()
+def report(_options):
     print_header("loss", "dtype", "n", "to build, ms", "a call, ms", "working memory, MB")
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh_processes:
-        for loss, dtype, n in product(
-            (fr.RankMoments(), fr.RankLoss()), ("float32", "float64"), (10**5, 10**7)
-        ):
-            *seconds, memory = fresh_processes.submit(measure, n, dtype, loss).result()
-            times = (f"{1e3 * own:.3g}" for own in seconds)
-            print_row(type(loss).__name__, dtype, f"{n:,}", *times, round(memory))
+    losses, rows = (fr.RankMoments(), fr.RankLoss()), size((10**5, 10**7), (1000,))
+    for loss, dtype, n in product(losses, size(("float32", "float64"), ("float32",)), rows):
+        *seconds, memory = in_fresh_process(measure, n, dtype, loss)
+        times = (f"{1e3 * own:,.2f}" for own in seconds)
+        print_row(type(loss).__name__, dtype, f"{n:,}", *times, round(memory))
 
 
-if __name__ == "__main__":
-    main()
+PARTS = {"rows": report}

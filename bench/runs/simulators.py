@@ -1,7 +1,5 @@
 """fit_simulator: its error beside the peers', its intervals and test, and what it costs."""
 
-import argparse
-import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -11,9 +9,12 @@ from scipy import stats
 from threadpoolctl import threadpool_limits
 
 import flatrank as fr
-import simulator_peers
-from common import print_header, print_row, timed
-from simulator_cases import CASES, normal
+
+from ..datasets.simulators import CASES, normal
+from ..peers import simulators as simulator_peers
+from ..report import print_header, print_row
+from ..sizes import each, size
+from ..timing import in_fresh_process, peak_megabytes, timed
 
 
 def fit(case, y, x, seed):
@@ -23,7 +24,7 @@ def fit(case, y, x, seed):
 def over_data_sets(trial, name, sets):
     """Each of the trial's results, as an array with a row for each data set."""
     with ProcessPoolExecutor(initializer=threadpool_limits, initargs=(1,)) as pool:
-        found = list(pool.map(partial(trial, name), range(sets)))
+        found = list(pool.map(partial(trial, name), range(size(sets, 2))))
     return map(np.array, zip(*found, strict=True))
 
 
@@ -40,27 +41,23 @@ def against_likelihood(n, name, seed):
     return [*result.params.values()], best, inside, result.pvalue, result.n_simulated / n
 
 
-def accuracy(n=1000, sets=200):
+def accuracy(n, sets=200):
     titles = "RMSE over the likelihood's", "worst parameter", "95% covers", "worst", "rejected"
     print_header(f"simulator, n = {n:,}", "parameters", *titles, "simulated / n")
     means = []
-    for name, case in CASES.items():
+    for name, case in each(CASES):
         ours, best, inside, pvalues, cost = over_data_sets(
             partial(against_likelihood, n), name, sets
         )
         ratios = ["", ""]
         if case.log_likelihood:
-            each = rmse(case, ours) / rmse(case, best)
-            means.append(stats.gmean(each))
-            ratios = [f"{means[-1]:.2f}", f"{each.max():.2f}"]
+            errors = rmse(case, ours) / rmse(case, best)
+            means.append(stats.gmean(errors))
+            ratios = [f"{means[-1]:.2f}", f"{errors.max():.2f}"]
         shares = inside.mean(), inside.mean(axis=0).min(), np.mean(pvalues < 0.05)
         shares = (f"{share:.1%}" for share in shares)
         print_row(name, len(case.truth), *ratios, *shares, f"{np.median(cost):,.0f}")
     print_row("geometric mean", "", f"{stats.gmean(means):.2f}", *[""] * 5)
-
-
-def small():
-    accuracy(100)
 
 
 def against_peer(peer, name, seed):
@@ -71,10 +68,10 @@ def against_peer(peer, name, seed):
     return [*result.params.values()], seconds, *timed(peer, case, y, x, seed, *budget)
 
 
-def peers():
+def peers(_options):
     titles = "optimagic's RMSE over flatrank's", "its time over flatrank's"
     print_header("simulator", *titles, "pyABC's RMSE", "its time")
-    for name, case in list(CASES.items())[:12]:  # the last two take the peers too long
+    for name, case in each(CASES):
         cells = []
         for peer, sets in (simulator_peers.simulated_moments, 50), (simulator_peers.abc, 8):
             ours, seconds, theirs, their_seconds = over_data_sets(
@@ -87,12 +84,12 @@ def peers():
         print_row(name, *(f"{cell:.3g}" for cell in cells))
 
 
-def slow_normal(p, size, rng):
+def slow_normal(p, rows, rng):
     """It computes for 20 µs a row."""
-    deadline = time.process_time() + 2e-5 * size
+    deadline = time.process_time() + 2e-5 * rows
     while time.process_time() < deadline:
         pass
-    return normal(p, size, rng)
+    return normal(p, rows, rng)
 
 
 def own_seconds(case, seed):
@@ -109,34 +106,38 @@ def own_seconds(case, seed):
     return seconds - sum(spent), result.n_simulated / 1000
 
 
-def cost():
+def fit_many_rows(n):
+    case = CASES["normal, in dollars"]
+    return timed(fit, case, *case.data(n, 0), 0)[1], peak_megabytes()
+
+
+def cost(_options):
     print_header("1,000 rows", "own share, ms", "simulated / n", "at most")
-    for name, case in CASES.items():
+    for name, case in each(CASES):
         if len(case.truth) == 2:
-            seconds, times = np.transpose([own_seconds(case, seed) for seed in range(40)])
+            seconds, times = np.transpose([own_seconds(case, seed) for seed in range(size(40, 2))])
             print_row(
                 name,
                 *(f"{v:.0f}" for v in (1e3 * np.median(seconds), np.median(times), times.max())),
             )
     case = CASES["normal, in dollars"]
-    seconds = timed(fit, case, *case.data(10**6, 0), 0)[1]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
-    print(f"\na million rows: {seconds:.1f} s, and the process's peak is {peak:.0f} MB")
-    y = case.data(1000, 0)[0]
+    n = size(10**6, 2000)
+    seconds, peak = in_fresh_process(fit_many_rows, n)
+    print_header("rows", "fit, s", "the process's peak memory, MB")
+    print_row(f"{n:,}", f"{seconds:.1f}", f"{peak:.0f}")
+    y = case.data(size(1000, 100), 0)[0]
     (one, serial), (two, parallel) = (
         timed(fr.fit_simulator, slow_normal, y, case.bounds, rng=0, workers=count)
         for count in (1, 2)
     )
     assert one.params == two.params
-    print(
-        f"a slow simulator: {serial:.1f} s, and {serial / parallel:.2f} times faster on two workers"
-    )
+    print_header("a slow simulator's fit, s", "speed-up on two workers")
+    print_row(f"{serial:.1f}", f"{serial / parallel:.2f}")
 
 
-if __name__ == "__main__":
-    parts = {part.__name__: part for part in (accuracy, small, peers, cost)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default all")
-    for name in parser.parse_args().parts or parts:
-        parts[name]()
-        print()
+PARTS = {
+    "accuracy": lambda _: accuracy(1000),
+    "small": lambda _: accuracy(100),
+    "peers": peers,
+    "cost": cost,
+}

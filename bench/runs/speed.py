@@ -1,10 +1,10 @@
 """Value and gradient against jax.jit, PyTorch and torch.compile, and Adam against lax.scan.
 
-Each thread count runs in its own process, pinned to that many cores, since XLA sizes its pool by
+Each case runs in its own process, pinned to as many cores as threads, since XLA sizes its pool by
 the affinity. A peer is timed only once it has given flatrank's value and gradient.
 """
 
-import argparse
+import importlib.util
 import os
 import subprocess
 import sys
@@ -17,51 +17,36 @@ from unittest import mock
 import numpy as np
 
 import flatrank as fr
-import peers
-from common import CASES, MORE_CASES, load_build, median_seconds, mixture, print_header, print_row
 from flatrank._backends.cpu import CpuBackend
 
+from ..datasets.laws import mixture
+from ..datasets.networks import CASES, make_objective, make_problem
+from ..peers import autodiff as peers
+from ..peers.autodiff import check_agreement
+from ..report import print_header, print_row
+from ..sizes import size
+from ..timing import in_fresh_process, median_seconds
+
 ADAM_STEPS, ADAM_RATE = 50, 1e-2
-ALL_CASES = CASES | MORE_CASES
 PEERS = ("jax.jit", "PyTorch", "torch.compile")
 
 
-def make_problem(case, dtype):
-    """A start whose draws overlap the data, as they do for most of a run."""
-    rng = np.random.default_rng(0)
-    net = fr.MLP(case.widths, case.activation, dtype=dtype)
-    noise = rng.standard_normal((case.rows, case.draws, case.widths[0])).astype(dtype)
-    theta = net.init(rng).astype(dtype)
-    theta[-1] -= 1.5 + net(theta, noise[:1000, 0]).mean()
-    if case.features:
-        noise = noise[:, 0, : case.features].copy(), noise[..., case.features :].copy()
-    return net, theta, noise, mixture(case.rows, rng).astype(dtype)
-
-
-def check_agreement(name, theirs, ours, dtype):
-    tolerance = 2e-3 if dtype == "float32" else 1e-9
-    for what, their, our in zip(("value", "gradient"), theirs, ours, strict=True):
-        their = np.asarray(their.cpu() if hasattr(their, "cpu") else their)
-        error = np.linalg.norm(their - our) / np.linalg.norm(our)
-        if not error < tolerance:
-            raise SystemExit(f"{name}: the {what} differs from flatrank's by {error:.1e}")
-
-
-def make_objective(case, loss, net, y, noise, build=fr, **options):
-    # The peers get no jitter. Its cost is one addition for each draw, as it is frozen.
-    chosen = build.BumpLoss() if loss == "bump" else build.RankLoss(case.temperature, jitter=False)
-    own_net = build.MLP(case.widths, case.activation, dtype=net.dtype)
-    x, noise = noise if isinstance(noise, tuple) else (None, noise)
-    objective = build.Objective(own_net, y, chosen, case.draws, x, noise, **options)
-    objective.scale = 1
-    return objective
+def builds_of(options):
+    """With --against, another build too, such as an earlier commit's `src`, in the same process."""
+    if not options.against:
+        return {"flatrank": fr}
+    source = options.against / "flatrank/__init__.py"
+    spec = importlib.util.spec_from_file_location("other_build", source)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return {"flatrank": fr, "other build": module}
 
 
 def at_next_theta(objective, thetas):
     return objective(next(thetas))
 
 
-def compare_gradients(case, loss, dtype, threads, builds, with_peers):
+def compare_gradients(loss, case, dtype, threads, builds, with_peers):
     net, theta, noise, y = make_problem(case, dtype)
     ours, calls = {}, {}
     nudges = 1e-3 * np.arange(3)[:, None] * np.sin(np.arange(len(theta)))
@@ -111,60 +96,94 @@ def race(calls, ours, rounds=7):
     return median_seconds(ours | finalists, rounds)
 
 
-def report(labels, seconds, builds):
-    best = min(seconds.get(peer, np.inf) for peer in PEERS)
-    times = (f"{1e3 * seconds[name]:.3g}" if name in seconds else "" for name in (*builds, *PEERS))
-    ratios = (
-        f"{best / seconds[name]:.2f}" if best < np.inf and name in seconds else ""
-        for name in builds
-    )
-    print_row(*labels, *times, *ratios)
-
-
-def run_pinned(arguments, threads, builds):
+def run_pinned(compare, name, options):
     import jax
     import torch
 
-    torch.set_num_threads(threads)
+    torch.set_num_threads(options.threads)
     torch.set_flush_denormal(True)  # as flatrank and XLA do
-    setting = (threads, builds, not arguments.no_peers)
-    for job in arguments.jobs:
-        kind, dtype = job.split("-")
-        jax.config.update("jax_enable_x64", dtype == "float64")
-        for name in arguments.cases:
-            if kind == "adam":
-                seconds = compare_adam(ALL_CASES[name], dtype, *setting)
-            else:
-                seconds = compare_gradients(ALL_CASES[name], kind, dtype, *setting)
-            report((job, name, threads), seconds, [*builds, "direct path"])
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_enable_x64", options.dtype == "float64")
+    setting = options.dtype, options.threads, builds_of(options), not options.no_peers
+    return compare(CASES[name], *setting)
 
 
-def main():
-    jobs = ["bump-float32", "bump-float64", "rank-float32", "adam-float32"]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--jobs", nargs="+", default=jobs, choices=[*jobs, "rank-float64"])
-    parser.add_argument("--cases", nargs="+", default=list(CASES), choices=list(ALL_CASES))
-    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+def report(compare, default_cases, options):
+    ours = ["flatrank", *["other build"] * bool(options.against), "direct path"]
+    titles = (f"{name}, ms" for name in (*ours, *PEERS))
+    print_header("case", *titles, *(f"{name}'s speed-up" for name in ours))
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(cores)[: options.threads])
+    for name in options.cases or default_cases[: size(None, 1)]:
+        seconds = in_fresh_process(run_pinned, compare, name, options)
+        best = min((seconds[peer] for peer in PEERS if peer in seconds), default=None)
+        times = (f"{1e3 * seconds[own]:.3g}" if own in seconds else "" for own in (*ours, *PEERS))
+        ratios = (f"{best / seconds[own]:.2f}" if best and own in seconds else "" for own in ours)
+        print_row(name, *times, *ratios)
+    os.sched_setaffinity(0, cores)
+
+
+def report_steps(options):
+    """A step of Adam on 128 rows, for each loss and a 1-10-1 network in the data's units."""
+    print_header("loss", "µs", "µs with each step called from Python")
+    rng = np.random.default_rng(0)
+    y, x = mixture(10_000, rng), rng.normal(size=(10_000, 3))
+    losses = ("RankMoments", "RankLoss", "BumpLoss", "EnergyScore", "PooledRankLoss")
+    for loss, inputs in [*((loss, None) for loss in losses), ("RankMoments", x)]:
+        net = fr.MLP([1 if inputs is None else 4, 10, 1], dtype=options.dtype).scaled_to(y, inputs)
+        objective = fr.Objective(net, y, getattr(fr, loss)(), x=inputs, rng=0)
+        run = partial(fr.minimize, objective, net.init(0), "adam", 1000, ADAM_RATE, 128)
+        calls = {"compiled": run, "single": partial(without_compiled_steps, run)}
+        times = (f"{1e3 * seconds:.0f}" for seconds in median_seconds(calls, 3).values())
+        print_row(loss + " with x" * (inputs is not None), *times)
+
+
+def without_compiled_steps(run):
+    with mock.patch.object(CpuBackend, "descent", return_value=None):
+        run()
+
+
+def report_threads(options):
+    """The mean time of a call of tiny, on a quiet machine and beside a busy process."""
+    builds, (net, theta, noise, y) = builds_of(options), make_problem(CASES["tiny"], options.dtype)
+    calls = {
+        (name, threads): partial(
+            repeat,
+            make_objective(CASES["tiny"], "bump", net, y, noise, build, threads=threads),
+            theta,
+        )
+        for name, build in builds.items()
+        for threads in (1, 2)
+    }
+    print_header("machine", *(f"{name}: two threads' speed-up" for name in builds))
+    for machine, command in {"quiet": "input()", "busy": "while True: pass"}.items():
+        with subprocess.Popen([sys.executable, "-c", command], stdin=subprocess.PIPE) as other:
+            try:
+                seconds = median_seconds(calls, 15)
+            finally:
+                other.kill()
+        print_row(machine, *(f"{seconds[name, 1] / seconds[name, 2]:.2f}" for name in builds))
+
+
+def repeat(objective, theta):
+    for _ in range(200):
+        objective(theta)
+
+
+def add_options(parser):
+    parser.add_argument("--cases", nargs="+", choices=list(CASES))
+    parser.add_argument("--loss", default="bump", choices=["bump", "rank"])
+    parser.add_argument("--dtype", default="float32", choices=["float32", "float64"])
+    parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--against", type=Path, help="the folder that holds another build")
     parser.add_argument("--no-peers", action="store_true")
-    parser.add_argument("--pinned", type=int, help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    builds = {"flatrank": fr}
-    if arguments.against:
-        builds["other build"] = load_build(arguments.against)
-    if arguments.pinned:
-        run_pinned(arguments, arguments.pinned, builds)
-        return
-    fr.show_config()
-    ours = (*builds, "direct path")
-    times = (f"{name}, ms" for name in (*ours, *PEERS))
-    print_header("job", "case", "threads", *times, *(f"{name}'s speed-up" for name in ours))
-    cores = sorted(os.sched_getaffinity(0))
-    for threads in arguments.threads:
-        os.sched_setaffinity(0, cores[:threads])
-        command = [sys.executable, *sys.argv, "--pinned", str(threads)]
-        subprocess.run(command, check=True, env={**os.environ, "JAX_PLATFORMS": "cpu"})
 
 
-if __name__ == "__main__":
-    main()
+SMALL = [name for name, case in CASES.items() if case.rows <= 128]
+LARGE = [name for name in CASES if name not in SMALL]
+PARTS = {
+    "gradients": lambda options: report(partial(compare_gradients, options.loss), LARGE, options),
+    "adam": partial(report, compare_adam, SMALL),
+    "steps": report_steps,
+    "threads": report_threads,
+}

@@ -16,6 +16,7 @@ X = RNG.uniform(-2, 2, (400, 2))
 Y = np.sin(2 * X[:, 0]) + 0.2 * RNG.standard_normal(400)
 
 
+@pytest.mark.slow
 @parametrize_with_checks([RankRegressor(steps=10)])
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)

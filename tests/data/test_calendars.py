@@ -37,6 +37,7 @@ CALENDARS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dropped", [[], [5, 100, 101, 270]], ids=["whole", "with gaps"])
 @pytest.mark.parametrize("name", CALENDARS)
 def test_a_calendar_goes_on_as_it_ran_also_after_loading(name, dropped, tmp_path):
@@ -48,6 +49,7 @@ def test_a_calendar_goes_on_as_it_ran_also_after_loading(name, dropped, tmp_path
         assert list(own.forecast(series, size=2).index) == list(times[276:])
 
 
+@pytest.mark.slow
 def test_trading_days_skip_weekends_and_their_own_holidays(tmp_path):
     days = pd.offsets.CustomBusinessDay(calendar=USFederalHolidayCalendar())
     times = pd.date_range(end="2024-12-31", periods=306, freq=days)
@@ -188,6 +190,7 @@ def test_times_in_a_code_of_their_own_are_refused(times):
             fr.fit_forecaster(series, 3, **names)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "times",
     [

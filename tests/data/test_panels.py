@@ -28,6 +28,7 @@ def from_dict():
     return fr.fit_forecaster(SHOPS, 3, **QUICK).forecast(SHOPS, 0, size=50)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("series", "names"),
     [
@@ -46,6 +47,7 @@ def test_each_form_gives_one_series_for_each_id(series, names):
     assert forecast["north"].mean().to_numpy() == pytest.approx(1000, rel=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
 def test_to_frame_is_long_and_in_the_callers_library(convert, tmp_path):
     frame = convert(LONG)
@@ -100,6 +102,7 @@ def test_a_column_of_times_among_the_variables_is_named():
         fr.fit_forecaster(frame, 3)
 
 
+@pytest.mark.slow
 def test_x_may_name_a_long_frames_own_columns():
     rng, frame = np.random.default_rng(2), pd.concat(SHOPS, names=["shop"]).reset_index()
     frame["offer"] = rng.integers(2, size=len(frame))
@@ -118,6 +121,7 @@ def test_x_may_name_a_long_frames_own_columns():
         fr.fit_forecaster(frame, 3, x=["offer", "price"], **names)
 
 
+@pytest.mark.slow
 def test_a_log_of_sales_needs_to_be_told_what_its_absent_days_mean():
     rng = np.random.default_rng(0)
     frame = LONG.assign(sold=rng.poisson(0.4, len(LONG)))

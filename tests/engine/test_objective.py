@@ -124,6 +124,7 @@ def test_basinhopping_lowers_the_loss():
     assert result.fun < 0.1 * objective.value(theta)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_differential_evolution_runs_on_two_workers():
     objective, theta = small_problem(3000)

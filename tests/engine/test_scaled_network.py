@@ -25,6 +25,14 @@ def test_it_is_the_plain_network_between_fixed_units(backend):
     assert NET == fr.MLP([2, 4, 2]) != SCALED == NET.scaled_to(Y, X)
 
 
+def test_weights_count_as_repeated_rows_in_the_units():
+    weights = RNG.integers(3, size=len(Y))
+    y, x = Y + 1e6 * (weights == 0)[:, None], X * (1 + (weights == 0))
+    repeated = NET.scaled_to(Y.repeat(weights, axis=0), X.repeat(weights))
+    found = NET.scaled_to(y, x, weights=weights)(THETA, INPUTS)
+    assert (np.abs(found - repeated(THETA, INPUTS)) < 0.02 * Y.std(axis=0)).all()
+
+
 def test_its_pullback_matches_finite_differences(backend):
     seeds = RNG.normal(size=(6, 2)) / [9e3, 1e-3]
     d_theta, d_inputs = SCALED.vjp(THETA, INPUTS, backend=backend)[1](seeds)

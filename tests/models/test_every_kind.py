@@ -27,6 +27,7 @@ def ahead(y, x=X, **options):
 kinds = pytest.mark.parametrize("draws_from", [given_x, ahead])
 
 
+@pytest.mark.slow
 @kinds
 def test_other_units_of_y_and_x_give_the_same_fit(draws_from):
     expected = draws_from(X + NOISE, bounds=(None, None))
@@ -48,6 +49,7 @@ def test_constant_and_related_columns_are_reproduced(draws_from, value):
     assert (draws[..., 2] == value).all()
 
 
+@pytest.mark.slow
 @kinds
 @pytest.mark.parametrize(
     ("value", "rest"),
@@ -100,6 +102,7 @@ def test_rows_in_another_order_are_refused_everywhere(table):
             call()
 
 
+@pytest.mark.slow
 def test_columns_in_another_order_are_matched_and_other_names_refused(table):
     y, x, options = table[["a", "cost $ per $"]], table[["x"]], {"bounds": {"a": (-9, 9)}}
     fitted, lagged, estimator = fr.fit(y, x, **QUICK), fit_series(y, y), regressor(**options)

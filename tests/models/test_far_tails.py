@@ -61,6 +61,7 @@ def test_one_column_of_noise_gives_the_far_tail_and_the_moments(name, x):
     assert_has_law(model_of(*parts, x), law, x, TAILS, *tolerances)
 
 
+@pytest.mark.slow
 @with_and_without_x
 @pytest.mark.parametrize("name", SEVERAL_COLUMNS)
 def test_several_columns_of_noise_give_the_far_tail_and_the_moments(name, x):

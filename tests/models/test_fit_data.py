@@ -18,6 +18,7 @@ def draws_from(y, size=20_000, **options):
     return fr.fit(y, rng=0, **options).sample(size, rng=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("factor", "shift"), [(1e-6, 0), (1e6, 0), (1, 1e8), (1e-200, 0), (1e200, 0)]
 )
@@ -103,6 +104,7 @@ def test_bounds_hold_without_piling_draws_on_them():
     assert np.isin(draws, [0, 1]).mean() < 0.005
 
 
+@pytest.mark.slow
 def test_mixed_columns_keep_their_kinds_and_their_dependence():
     pd = pytest.importorskip("pandas")
     wet = NORMAL > 0
@@ -118,6 +120,7 @@ def test_mixed_columns_keep_their_kinds_and_their_dependence():
     assert 0 <= share.min() < share.max() <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outlier", [1e12, -1e12, 1e300])
 @pytest.mark.parametrize("dimensions", [1, 2])
 def test_an_outlier_leaves_the_bulk_alone(outlier, dimensions):

@@ -104,6 +104,7 @@ def test_python_threads_get_the_serial_draws():
     assert all(np.array_equal(d, model.sample(5000, rng=seed)) for seed, d in enumerate(draws))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["mixture", "counts", "rain", "pairs"])
 def test_check_rejects_the_models_own_draws_no_more_often_than_it_should(name):
     model = fitted(name)
@@ -141,6 +142,7 @@ def test_bad_arguments_are_refused(call, message):
         call()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["cauchy", "counts", "pairs"])
 def test_plot_shows_four_panels_and_names_as_typed(name):
     pd = pytest.importorskip("pandas")
@@ -158,6 +160,7 @@ def test_plot_shows_four_panels_and_names_as_typed(name):
     assert (label.get_text(), label.get_parse_math()) == ("cost $ per $", False)
 
 
+@pytest.mark.slow
 def test_extras_are_not_imported_until_needed():
     code = """
         import sys, flatrank

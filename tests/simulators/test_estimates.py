@@ -101,6 +101,7 @@ def test_a_regression_is_fitted_as_by_least_squares():
     assert_near(result, {"base": best.intercept, "slope": best.slope}, errors, within=1.3)
 
 
+@pytest.mark.slow
 def test_x_reaches_the_simulator_as_the_frame_that_it_is():
     def buys(p, x, rng):
         odds = p["base"] + p["price"] * x["price"] + p["north"] * (x["region"] == "north")
@@ -159,6 +160,7 @@ def test_a_random_walk_with_drift():
     assert_near(result, {"mean": steps.mean(), "sd": steps.std()}, {"mean": 2 / 500**0.5}, 2)
 
 
+@pytest.mark.slow
 def test_one_epidemic():
     def cases(p, days, rng):
         healthy, ill, new = 9980, 20, np.empty(days)

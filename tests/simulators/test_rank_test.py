@@ -14,6 +14,7 @@ LAWS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("law", LAWS.values(), ids=LAWS)
 @pytest.mark.parametrize("sizes", [(12, 30), (1000, 1300)])
 def test_a_true_null_is_rejected_at_the_nominal_rate(law, sizes):

@@ -93,6 +93,7 @@ def test_a_simulator_that_always_fails_is_refused():
         fit_normal(lambda p, size, rng: np.full(size, np.nan))
 
 
+@pytest.mark.slow
 def test_a_wrong_law_a_wrong_curve_and_a_wrong_memory_are_rejected():
     x, bounds = R(0).normal(size=600), {"base": (-9, 9), "slope": (-9, 9), "sd": (0.05, 9)}
     run = autoregression({"memory": 0.4, "sd": 1}, 600, R(0))

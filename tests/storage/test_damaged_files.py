@@ -33,7 +33,7 @@ class Saved:
         _, self.version, length, _ = storage.PREFIX.unpack_from(self.content)
         end = storage.PREFIX.size + length
         self.header = json.loads(self.content[storage.PREFIX.size : end])
-        self.arrays = np.frombuffer(self.content[end:-4], "<f8").copy()
+        self.arrays = bytearray(self.content[end:-4])
         self.expected = json.loads(file.with_suffix(".json").read_text())
 
     def load(self, content):
@@ -47,7 +47,7 @@ class Saved:
 
     def sealed(self, text=None):
         """The parts as they are now, with the right lengths and checksum."""
-        text, arrays = text or json.dumps(self.header).encode(), self.arrays.tobytes()
+        text, arrays = text or json.dumps(self.header).encode(), bytes(self.arrays)
         body = (
             storage.PREFIX.pack(storage.MAGIC, self.version, len(text), len(arrays)) + text + arrays
         )
@@ -126,7 +126,7 @@ def test_a_wrong_header_entry_with_a_right_checksum_is_refused_or_harmless(saved
 
 
 def test_a_changed_header_byte_with_a_right_checksum_is_refused_or_harmless(saved):
-    text, outcomes = json.dumps(saved.header).encode(), {}
+    text, outcomes = json.dumps(saved.header).encode(), {"unchanged": saved.outcome()}
     for position, bit in some([(p, bit) for p in range(len(text)) for bit in range(8)], 100):
         damaged = bytearray(text)
         damaged[position] ^= 1 << bit
@@ -137,16 +137,18 @@ def test_a_changed_header_byte_with_a_right_checksum_is_refused_or_harmless(save
 def test_a_wrong_number_with_a_right_checksum_is_refused_or_harmless(saved):
     arrays = [(node, trail) for node, key, trail in entries(saved.header) if key == "array"]
     cases = [
-        (trail, node["offset"] // 8 + index, value)
+        (trail, np.dtype(node.get("dtype", "float64")), node["offset"], index, value)
         for node, trail in arrays
         for index in some(range(int(np.prod(node["array"]))), 3)
         for value in WRONG_NUMBERS
     ]
     outcomes = {}
-    for trail, index, value in some(cases, 100):
-        original, saved.arrays[index] = saved.arrays[index], value
+    for trail, dtype, offset, index, value in some(cases, 100):
+        numbers = np.frombuffer(saved.arrays, dtype, index + 1, offset)
+        with np.errstate(over="ignore"):
+            original, numbers[index] = numbers[index], value
         outcomes[trail, index, value] = saved.outcome()
-        saved.arrays[index] = original
+        numbers[index] = original
     assert_sound(outcomes)
 
 
@@ -155,6 +157,9 @@ def test_a_header_of_another_form_is_refused(saved):
         saved.refuses(saved.sealed(text), "is corrupt")
 
 
-def test_a_file_can_name_nothing_but_a_distribution(saved):
-    saved.header["noise"] = {"name": "test", "args": [], "keywords": {}}
+@pytest.mark.parametrize("name", ["v1_one_column", "v3_generator"])
+def test_a_file_can_name_nothing_but_a_distribution(name, tmp_path):
+    saved = Saved(FILES[0].with_stem(name), tmp_path)
+    [node] = [node for node, key, _ in entries(saved.header) if key == "noise"]
+    node["noise"] = {"name": "test", "args": [], "keywords": {}}
     saved.refuses(saved.sealed(), "no distribution 'test'")

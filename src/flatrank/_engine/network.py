@@ -27,6 +27,7 @@ from .._core import (
     to_numpy,
     whole_number,
 )
+from .._losses import read_weights, weight_unit
 from .generator import new_tape, read_inputs, read_theta
 from .units import UNIT_ROWS, Units, units_of
 
@@ -112,15 +113,18 @@ class MLP:
     def __hash__(self) -> int:
         return hash(self._architecture)
 
-    def scaled_to(self, y: ArrayLike, x: ArrayLike | None = None) -> Self:
+    def scaled_to(
+        self, y: ArrayLike, x: ArrayLike | None = None, *, weights: ArrayLike | None = None
+    ) -> Self:
         """A copy that works in the data's units, so that `theta` stays near 1.
 
         Each output is multiplied by its column's robust scale and moved to its median, and the
         inputs that hold `x` are standardised. Those numbers are fixed, and no part of `theta`.
         With an `output_activation` the outputs are not moved, and bounded ones not scaled.
+        If the objective has `weights`, give them here too.
         """
-        outputs = _some_rows("y", y, self._dtype)
-        inputs = None if x is None else _some_rows("x", x, self._dtype)
+        outputs = _some_rows("y", y, self._dtype, weights)
+        inputs = None if x is None else _some_rows("x", x, self._dtype, weights)
         if len(outputs) != self.widths[-1]:
             raise ValueError(f"y has {len(outputs)} columns, but net has {self.widths[-1]} outputs")
         if inputs is not None and len(inputs) > self.widths[0]:
@@ -222,10 +226,16 @@ def with_units(net: Net, units: Units | None) -> Net:
     return scaled
 
 
-def _some_rows(name: str, value: ArrayLike, dtype: DTypeLike) -> Floats:
-    """(columns, rows) on the host."""
+def _some_rows(name: str, value: ArrayLike, dtype: DTypeLike, weights: ArrayLike | None) -> Floats:
+    """(columns, rows) on the host. With weights, a row from each equal share of their total."""
     columns = column_array(name, value, dtype)
-    if columns.shape[1] > UNIT_ROWS:
+    if weights is not None:
+        counts = read_weights(weights, value, columns.shape[1])
+        totals = np.cumsum(counts / weight_unit(counts.max()))
+        columns = columns[
+            :, totals.searchsorted((np.arange(UNIT_ROWS) + 0.5) / UNIT_ROWS * totals[-1])
+        ]
+    elif columns.shape[1] > UNIT_ROWS:
         columns = columns[:, np.random.default_rng(0).integers(columns.shape[1], size=UNIT_ROWS)]
     return np.asarray(to_numpy(columns), np.float64)
 

@@ -50,8 +50,9 @@ FEW_ROWS = 1000  # with fewer, a network is still brought as close to the data a
 RANK_SCALE, MOMENT_SCALE = 10.0, 100.0
 STUCK = (
     "the gradient is zero at this theta, although the loss is high: the draws are too far from y "
-    "to be compared softly, so an optimiser will not move. Use net.scaled_to(y), start nearer to "
-    "y, or call flatrank.minimize with the default loss and no settings"
+    "to be compared softly, so an optimiser will not move. Use net.scaled_to(y), give the loss a "
+    "temperature or sharpness that suits y's units, or call flatrank.minimize with the default "
+    "loss and no settings"
 )
 
 

@@ -104,7 +104,7 @@ def _doubts(data: Observations, pvalue: float) -> Iterator[str]:
     if pvalue < REJECTED:
         yield (
             f"the simulator does not match the data (p = {pvalue:.1g}), so the errors may be too "
-            "small; if it should, give a guess"
+            "small; if you trust the simulator, give a guess in case the search missed its best fit"
         )
         if data.size > 2 * data.y.shape[1]:
             yield "whole weights count rows, so divide sampling weights by their mean"

@@ -65,6 +65,7 @@ def from_record(record: Any, hint: Any) -> Any:
     options = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
     if type(record) in options:  # None, or a plain value
         require(not (isinstance(record, float) and math.isnan(record)))
+        require(hint is not int or abs(record) < 2**63)
         return record
     if isinstance(record, dict):
         return _read_part(record, tuple(option for option in options if option is not NoneType))

@@ -36,6 +36,7 @@ def fitted(request, case):
     return fr.fit(case[0], X, rng=0, steps=300), [0.5], X[:1000]
 
 
+@pytest.mark.slow
 def test_repeated_values_are_drawn_as_often_and_the_rest_stays_sane(case, fitted):
     (y, atoms), (model, _, x) = case, fitted
     draws = model.sample(200_000 if x is None else 200, x, rng=0).ravel()
@@ -57,6 +58,7 @@ def test_the_density_and_the_point_masses_add_up_to_one(case, fitted):
     assert density @ np.diff(edges) + masses == pytest.approx(1, abs=2e-3)
 
 
+@pytest.mark.slow
 def test_the_mean_and_the_crps_are_those_of_the_draws(case, fitted):
     (y, _), (model, x, _) = case, fitted
     draws = np.sort(model.sample(400_000, x, rng=0).ravel())

@@ -48,6 +48,7 @@ def test_two_branches_have_few_draws_between_them():
     assert (np.abs(draws) < 1).mean() < 0.08  # a normal: 0.38
 
 
+@pytest.mark.slow
 def test_several_targets_depend_on_each_other_as_x_says():
     model = fitted(pair)
     draws = model.sample(3000, [-1, 1], rng=0)
@@ -178,6 +179,7 @@ def test_training_stops_early_when_x_tells_nothing():
     )
 
 
+@pytest.mark.slow
 def test_overrides_warm_starts_and_ctrl_c_keep_what_was_learned():
     y, truth = changing_spread(X, np.random.default_rng(4)), np.sin(2 * NEW_X)
 
@@ -243,6 +245,7 @@ def test_a_line_through_skewed_inputs_stays_straight():
     np.testing.assert_allclose(model.mean(far), 3 * far, rtol=0.1)
 
 
+@pytest.mark.slow
 def test_heavy_tailed_noise_keeps_its_tails():
     x = np.random.default_rng(0).standard_normal(8000)
     model = fr.fit(x + stats.t(2).rvs(8000, random_state=0), x, rng=0, steps=500)

@@ -11,6 +11,7 @@ R = np.random.default_rng
 X = R(0).uniform(size=3000)
 
 
+@pytest.mark.slow
 def test_rare_claims_have_the_right_mean_and_sizes():
     x = R(1).uniform(size=(12_000, 2))
     y = (R(2).random(len(x)) < 0.08 * x[:, 0]) * R(3).lognormal(7, 1.3, len(x))
@@ -22,6 +23,7 @@ def test_rare_claims_have_the_right_mean_and_sizes():
     np.testing.assert_allclose(*(np.quantile(v[v > 0], levels) for v in (draws, y)), rtol=0.15)
 
 
+@pytest.mark.slow
 def test_a_rate_weighted_by_its_exposure_keeps_its_risk_factor():
     x, exposure = R(1).uniform(size=(12_000, 2)), R(2).uniform(0.05, 1, 12_000)
     is_risky = x[:, 0] < 0.2
@@ -31,6 +33,7 @@ def test_a_rate_weighted_by_its_exposure_keeps_its_risk_factor():
     assert found == pytest.approx((0.3, 0.1), rel=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("atom", [0, 3.0, 99])
 def test_the_chance_of_a_point_mass_follows_x(atom):
     x = X[:1500]
@@ -52,6 +55,7 @@ BRANCHES = {  # y, and whether a draw is between its branches
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BRANCHES)
 def test_few_draws_fall_between_branches(name):
     y, is_between = BRANCHES[name]
@@ -68,6 +72,7 @@ MIXED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MIXED)
 def test_the_summaries_are_those_of_the_draws(name, tmp_path):
     y, x, levels = MIXED[name], [0.2, 0.9], np.linspace(0.01, 0.99, 30)
@@ -89,6 +94,7 @@ def test_the_summaries_are_those_of_the_draws(name, tmp_path):
     np.testing.assert_allclose(again.mean(x), model.mean(x), atol=0.15 * np.std(y))
 
 
+@pytest.mark.slow
 def test_hundreds_of_classes_follow_x():
     kind = R(1).integers(200, size=4000)
     x = R(2).normal(size=(200, 6))[kind] + 0.1 * R(3).normal(size=(4000, 6))

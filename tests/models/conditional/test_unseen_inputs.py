@@ -15,6 +15,7 @@ def covered(model, y, x):
     return np.mean((low <= y) & (y <= high), axis=0), np.mean(high - low)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("known", [12, 200])
 def test_a_new_level(known):
     shop = np.append(R(1).integers(known, size=2000), R(2).integers(known, 900, 2000))
@@ -25,6 +26,7 @@ def test_a_new_level(known):
     assert covered(model, y[:2000], x[:2000])[1] < 2.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("targets", [1, 2])
 @pytest.mark.parametrize("seen", [0, 3])
 def test_a_missing_value(seen, targets):
@@ -38,12 +40,14 @@ def test_a_missing_value(seen, targets):
     assert share == pytest.approx(0.9, abs=0.06)
 
 
+@pytest.mark.slow
 def test_a_missing_value_leaves_a_class_in_doubt():
     x = R(0).normal(size=1000)
     model = fr.fit(pd.Series(np.where(x > 0.5, "high", "low")), x, rng=0)
     assert model.pdf("high", [2, np.nan]) == pytest.approx([1, 0.31], abs=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("slope", "season", "days"), [(0.05, 10, 1095), (0, 10, 800), (-0.1, 0, 200)]
 )
@@ -58,6 +62,7 @@ def test_later_and_earlier_dates(slope, season, days):
         assert width < 16
 
 
+@pytest.mark.slow
 def test_a_number_past_its_range():
     x = R(0).uniform(0, 3, 3000)
     y = np.sin(6 * x) + 2 * x + R(1).normal(0, 0.2, 3000)
@@ -85,6 +90,7 @@ def test_numbers_and_dates_left_as_text_are_refused(name):
     assert fr.fit(VALUES, table.astype({"weight": "category"}), steps=0).kind == "conditional"
 
 
+@pytest.mark.slow
 def test_whole_numbers_as_text_keep_their_order():
     v = R(0).integers(3000, size=3000)
     model = fr.fit(v / 10 + R(1).normal(size=3000), pd.DataFrame({"v": v.astype(str)}), rng=0)
@@ -100,6 +106,7 @@ def test_the_chance_of_a_point_mass_stays_at_its_last_level():
     assert fr.fit(y, DAYS[:1200], rng=0).pdf(0, DAYS[1200::50]).min() > 0.55
 
 
+@pytest.mark.slow
 def test_a_date_that_does_not_matter_gives_no_drift():
     for seed in range(4):
         y = R(seed).lognormal(0, 1.5, 100)

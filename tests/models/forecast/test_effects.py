@@ -30,6 +30,7 @@ def test_past_inputs_are_used_whether_remembered_or_given(length):
         assert paths.std() < 0.75
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("length", [40, 300])
 @pytest.mark.parametrize("unknown", ["past", "future"])
 def test_unknown_inputs_leave_the_intervals_honest(length, unknown):
@@ -88,6 +89,7 @@ def test_x_is_joined_to_whole_number_times():
         forecaster.forecast(y, x=x.drop(2021))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "is_peak",
     [
@@ -106,6 +108,7 @@ def test_a_peak_comes_on_its_date(is_peak):
     np.testing.assert_allclose(forecaster.forecast(y, 0).mean(), clean[-35:], atol=7)
 
 
+@pytest.mark.slow
 def test_noise_and_one_wild_day_have_no_calendar_effects():
     y = pd.Series(R(0).standard_t(4, 1500), pd.date_range("2020", periods=1500))
     y.iloc[700] = 30
@@ -120,6 +123,7 @@ def test_a_season_need_not_be_whole(length):
     np.testing.assert_allclose(means, clean[length:], atol=0.35)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "steps",
     [R(0).poisson(0.7, 40), R(0).poisson(9, 300), R(0).exponential(size=400)],
@@ -133,6 +137,7 @@ def test_a_running_total_never_falls(steps, missing):
     assert paths[-1].mean() == pytest.approx((10 + missing) * steps.mean(), rel=0.35)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("length", [15, 100])
 @pytest.mark.parametrize("shared", [0, 0.6])
 def test_a_total_over_a_panel_has_the_true_spread(length, shared):
@@ -151,6 +156,7 @@ def test_a_backtest_sees_nothing_after_its_origins():
     np.testing.assert_allclose(first[:21], second[:21], rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [3, 4, 13])
 @pytest.mark.parametrize(("level", "since"), [(60, 20), (80, 20), (80, 100)])
 def test_an_old_fit_follows_a_new_level(level, since, seed):

@@ -35,6 +35,7 @@ def test_each_column_is_one_joint_path():
     assert np.corrcoef(paths[:2])[0, 1] == pytest.approx(0.6 / np.hypot(1, 0.6), abs=0.06)
 
 
+@pytest.mark.slow
 def test_nonlinear_dynamics_and_changing_noise_are_learned():
     series = [0.0]
     for noise in NOISE[:2000]:
@@ -47,6 +48,7 @@ def test_nonlinear_dynamics_and_changing_noise_are_learned():
     assert (calm.std(), wild.std()) == pytest.approx((0.1, 0.6), rel=0.4)
 
 
+@pytest.mark.slow
 def test_seasons_and_a_trend_carry_on():
     time = np.arange(900)
     clean = 0.05 * time + 3 * (time % 7 == 0) + 2 * np.sin(2 * np.pi * time / 50)
@@ -125,6 +127,7 @@ def test_counts_stay_counts_and_a_constant_stays_constant():
     np.testing.assert_allclose(fr.fit_forecaster(constant, 3, **QUICK).sample(5, constant), 2.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("frequency", "zone"),
     [("30min", None), ("D", "Europe/Paris"), ("B", None), ("MS", None), ("period", None)],

@@ -19,6 +19,7 @@ KINDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("length", [8, 30])
 @pytest.mark.parametrize("kind", KINDS)
 def test_intervals_are_honest(kind, length):

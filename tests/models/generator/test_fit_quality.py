@@ -44,7 +44,7 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_fit_is_about_as_close_to_the_truth_as_the_sample_or_closer(shape):
     (sample, cdf), ratios = SHAPES[shape], []
-    for seed in range(4):
+    for seed in range(12):
         y = sample(1000, seed)
         grid = sample(20_000, 100 + seed)
         distance = np.abs(fr.fit(y, rng=seed).cdf(grid) - cdf(grid)).max()

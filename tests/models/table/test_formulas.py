@@ -19,6 +19,7 @@ def redraw(size=4000, **columns):
     return fr.fit(pd.DataFrame(columns), rng=0).sample_frame(size, rng=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [0.01, 0.25, 50])
 @pytest.mark.parametrize("given", ["nothing", "x", "another column"])
 def test_a_number_keeps_its_step(rng, step, given):

@@ -111,6 +111,7 @@ def test_a_few_far_values_give_no_wild_draws(rng):
     assert draws_from(y)[:, 0].max() < 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["MS", "QE", "YS", "W-WED"])
 def test_dates_keep_to_their_calendar(rng, step):
     table = pd.DataFrame({"day": pd.date_range("1950", periods=90, freq=step), "z": range(90)})
@@ -134,6 +135,7 @@ def test_codes_stay_the_codes_that_there_are(rng):
     assert np.mean((draws[:, 0] > 0.5) == (draws[:, 1] == 205)) > 0.98
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(1000, 60), (40, 70)])
 def test_independent_columns_stay_so(rng, shape):
     y = rng.normal(size=shape)
@@ -142,6 +144,7 @@ def test_independent_columns_stay_so(rng, shape):
     assert np.abs(np.corrcoef(draws.T)[np.triu_indices(shape[1], 1)]).mean() < 0.025
 
 
+@pytest.mark.slow
 def test_one_pair_among_many_columns_is_found(rng):
     y = rng.normal(size=(1000, 50))
     y[:, 45] = y[:, 3] ** 2 + 0.3 * y[:, 45]
@@ -255,6 +258,7 @@ def test_logpdf_is_near_the_truth_and_finds_the_odd_row(rng):
     assert fitted().logpdf(odd.iloc[:, ::-1]).argmin() == odd.plan.eq("free").idxmax()
 
 
+@pytest.mark.slow
 def test_pdf_sums_to_one_over_islands_orders_and_point_masses(rng):
     start = rng.normal(size=1500) + 12 * rng.integers(2, size=1500) - 6
     y = np.column_stack([start, start + rng.exponential(1, 1500), rng.random(1500) < 0.3])
@@ -269,6 +273,7 @@ def test_an_order_that_a_few_rows_keep_by_chance_is_not_imposed(rng):
     assert np.mean(np.diff(draws_from(y)) < 0) > 0.001
 
 
+@pytest.mark.slow
 def test_weights_count_as_rows(rng):
     y = rng.normal(size=(3000, 2))
     weights = np.where(y.prod(axis=1) > 0, 9, 1)

@@ -66,6 +66,7 @@ class Chain(Distribution):
         labels = [(j, len(form.levels)) for j, form in forms if form.kind == "label"]
         return (
             (layout.dimensions, len(sizes)) == (self.dimensions, self.x_width)
+            and (layout.mixed or all(own.missing < 0 for own in self._by_column.values()))
             and all(np.isin(self._by_column[j].values, range(count)).all() for j, count in labels)
             and all(
                 model.encoding.sizes

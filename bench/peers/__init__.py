@@ -1,0 +1,1 @@
+"""What flatrank is compared with. Each peer's library is imported when it is first used."""

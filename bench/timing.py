@@ -1,0 +1,38 @@
+"""Clocks and memory."""
+
+import statistics
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+from .sizes import size
+
+
+def timed(function, *arguments, **keywords):
+    started = time.perf_counter()
+    return function(*arguments, **keywords), time.perf_counter() - started
+
+
+def median_seconds(calls, rounds=7, seconds=0.15):
+    """Each call's median time. They take turns, so a noisy spell slows all of them alike."""
+    times = {name: [] for name in calls}
+    for _ in range(size(rounds, 1)):
+        for name, call in calls.items():
+            time.sleep(0.03)  # lets the last library's threads stop spinning
+            call()
+            deadline = time.perf_counter() + size(seconds, 1e-3)
+            while (started := time.perf_counter()) < deadline:
+                call()
+                times[name].append(time.perf_counter() - started)
+    return {name: statistics.median(values) for name, values in times.items()}
+
+
+def peak_megabytes():
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+
+
+def in_fresh_process(function, *arguments):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
