@@ -1,9 +1,11 @@
 """Clocks and memory."""
 
+import re
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 
 from .sizes import size
 
@@ -28,9 +30,8 @@ def median_seconds(calls, rounds=7, seconds=0.15):
 
 
 def peak_megabytes():
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    """Of this process, on Linux. `getrusage` would start from its parent's peak."""
+    return int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
 
 
 def in_fresh_process(function, *arguments):

@@ -84,16 +84,16 @@ def compare_adam(case, dtype, threads, builds, with_peers):
         ("jax.jit", layout): peers.jax_adam(case, layout, theta, y, steps, ADAM_RATE)
         for layout in (peers.LAYOUTS if with_peers else ())
     }
-    return race(calls, ours, rounds=3)
+    return race(calls, ours)
 
 
-def race(calls, ours, rounds=7):
+def race(calls, ours):
     """Seconds for each of our builds, and for each peer in its fastest layout."""
     finalists = {}
-    heats = median_seconds(calls, rounds=min(2, rounds // 2))
+    heats = median_seconds(calls, rounds=2)
     for peer, layout in sorted(heats, key=heats.get):
         finalists.setdefault(peer, calls[peer, layout])
-    return median_seconds(ours | finalists, rounds)
+    return median_seconds(ours | finalists)
 
 
 def run_pinned(compare, name, options):
