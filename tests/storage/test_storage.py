@@ -94,6 +94,7 @@ def test_a_failed_save_leaves_the_earlier_file_intact(path, monkeypatch, failing
     assert os.listdir(path.parent) == ["model"]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such pipes")
 def test_only_a_plain_file_is_saved_over(model, tmp_path):
     os.mkfifo(tmp_path / "pipe")
     for target in (tmp_path, tmp_path / "pipe"):
