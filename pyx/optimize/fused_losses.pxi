@@ -1,5 +1,5 @@
 # The losses that are fused with their network. flatrank._backends.base describes each.
-# Needs: arrays, noise, comparisons, flatness, smooth_rank, legendre, energy_score, fused.
+# Needs: arrays, noise, comparisons, energy_score, flatness, smooth_rank, legendre, fused.
 
 cdef class FusedRanks(Fused):
     """The flatness of a rank histogram."""

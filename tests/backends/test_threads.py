@@ -189,5 +189,6 @@ def test_threads_that_lose_time_are_given_up_even_if_asked_for(monkeypatch):
     monkeypatch.setattr(threads, "_crowding", threads.Crowding())
     policy = threads.ThreadPolicy(2)
     assert policy.size() == 2
-    policy.record(-0.1)
+    for _ in range(3):
+        policy.record(-0.1)
     assert policy.size() == 1
