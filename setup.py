@@ -27,7 +27,7 @@ if all(target.endswith(("x86_64", "amd64")) for target in TARGETS):
 # Never -march=native (wheels travel) or -ffast-math (it flushes subnormals for the whole process).
 FLAGS = ["-O3", "-g0", "-fno-wrapv", "-fno-math-errno", "-ffp-contract=fast"]
 DIRECTIVES = {"language_level": 3, "cdivision": True, "cpow": True, "auto_pickle": False}
-# (compile, link) flags to try in turn; the second pair is for a clang with no runtime of its own.
+# (compile, link) flags to try in turn; the second pair is for Apple's clang.
 OPENMP_FLAGS = [(["-fopenmp"], ["-fopenmp"]), (["-Xpreprocessor", "-fopenmp"], ["-lomp"])]
 OPENMP_PROBE = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n"
 

@@ -27,18 +27,13 @@ environment() {
     echo "$packages $*" >"$prefix/made"
 }
 
-# copy_source NAME: the working tree into a fresh $cache/build/NAME/source.
-copy_source() {
-    rm -rf "$cache/build/$1"
-    mkdir -p "$cache/build/$1/source"
-    tar -c --exclude '*.so' --exclude '*.egg-info' --exclude __pycache__ \
-        pyproject.toml setup.py MANIFEST.in README.md pyx src | tar -x -C "$cache/build/$1/source"
-}
-
 # build NAME ENVIRONMENT: the working tree into $cache/build/NAME/lib, with $CC and $LDFLAGS.
 build() {
     local folder=$cache/build/$1
-    copy_source "$1"
+    rm -rf "$folder"
+    mkdir -p "$folder/source"
+    tar -c --exclude '*.so' --exclude '*.egg-info' --exclude __pycache__ \
+        pyproject.toml setup.py MANIFEST.in README.md pyx src | tar -x -C "$folder/source"
     "$cache/env/$2/bin/python" -m pip install -v --no-build-isolation --no-deps \
         --target "$folder/lib" "$folder/source" >"$folder/log" 2>&1 || {
         tail -n 60 "$folder/log"

@@ -2,7 +2,7 @@
 # Slot s of row r is word s % 4 of philox(counter=(r mod 2^32, r >> 32, s // 4, stream), key).
 # Needs: arrays, parallel, vector_math.
 
-cdef enum:  # the order of flatrank._backends.base.Law
+cdef enum:  # the order of flatrank._backends.operands.Law
     UNIFORM
     NORMAL
     LOGISTIC

@@ -1,6 +1,6 @@
 # Sums of Legendre polynomials of ranks u (columns, K, n), and of products of them.
 # With v = 2u: Q[0] = 1, Q[1] = v, Q[j + 1] = v Q[j] - c[j] Q[j - 1], and c[j] = 4j^2 / (4j^2 - 1).
-# Basis in flatrank._backends.base gives the order of the sums. Lanes run across rows.
+# Basis in flatrank._backends.operands gives the order of the sums. Lanes run across rows.
 # Needs: arrays, parallel, binomial.
 
 cdef struct LegendreJob:

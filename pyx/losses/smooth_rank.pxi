@@ -1,5 +1,5 @@
 # A smooth rank in (-1, 1): a cubic spline through the data's quantiles. RankMap in
-# flatrank._backends.base gives the formulas and the tables' layout.
+# flatrank._backends.operands gives the formulas and the tables' layout.
 # Needs: arrays, parallel, vector_math.
 
 cdef struct SmoothRankJob:

@@ -1,7 +1,7 @@
 # Activations and their adjoints, in place on a tile.
 # Needs: vector_math, dense.
 
-cdef enum:  # the order of flatrank._backends.base.ACTIVATIONS
+cdef enum:  # the order of flatrank._backends.operands.ACTIVATIONS
     IDENTITY
     TANH
     RELU

@@ -1,4 +1,4 @@
-# The losses that are fused with their network. flatrank._backends.base describes each.
+# The losses that are fused with their network. flatrank._backends.operands describes each.
 # Needs: arrays, noise, comparisons, energy_score, flatness, smooth_rank, legendre, fused.
 
 cdef class FusedRanks(Fused):

@@ -4,7 +4,7 @@ from scipy import stats
 
 import reference
 from flatrank._backends import select_backend
-from flatrank._backends.base import Law, Stream
+from flatrank._backends.operands import Law, Stream
 from flatrank._engine.noise import lattice_steps
 
 LAWS = {

@@ -12,7 +12,7 @@ from scipy import stats
 import flatrank as fr
 import reference
 from flatrank._backends import select_backend
-from flatrank._backends.base import Law, Stream
+from flatrank._backends.operands import Law, Stream
 from flatrank._losses.sliced import directions
 from reference import ACTIVATIONS
 from support import EFFORT, TOLERANCE, random_theta

@@ -1,31 +1,26 @@
 """The seam between the library and its kernels, and the CPU and CUDA backends behind it."""
 
-from .base import (
-    ACTIVATIONS,
-    AdamSettings,
-    Architecture,
-    Backend,
-    Basis,
-    Descent,
-    Energy,
-    Epochs,
-    Evaluator,
-    Feed,
-    FusableLoss,
-    Fusion,
-    HostFunction,
-    Law,
-    Moments,
-    MomentsGivenX,
-    Pullback,
-    Ranking,
-    RankMap,
-    Scalar,
-    Stream,
-)
+from .base import Backend, Descent, Evaluator, HostFunction, Pullback, Scalar
 from .config import __version__, show_config
 from .cpu import shuffled
 from .kalman import Filtered, KalmanSettings, Track
+from .operands import (
+    ACTIVATIONS,
+    AdamSettings,
+    Architecture,
+    Basis,
+    Energy,
+    Epochs,
+    Feed,
+    FusableLoss,
+    Fusion,
+    Law,
+    Moments,
+    MomentsGivenX,
+    Ranking,
+    RankMap,
+    Stream,
+)
 from .qrnn import (
     BATCH,
     LEVEL_WEIGHTS,

@@ -232,9 +232,8 @@ def _some_rows(name: str, value: ArrayLike, dtype: DTypeLike, weights: ArrayLike
     if weights is not None:
         counts = read_weights(weights, value, columns.shape[1])
         totals = np.cumsum(counts / weight_unit(counts.max()))
-        columns = columns[
-            :, totals.searchsorted((np.arange(UNIT_ROWS) + 0.5) / UNIT_ROWS * totals[-1])
-        ]
+        shares = (np.arange(UNIT_ROWS) + 0.5) / UNIT_ROWS
+        columns = columns[:, totals.searchsorted(shares * totals[-1])]
     elif columns.shape[1] > UNIT_ROWS:
         columns = columns[:, np.random.default_rng(0).integers(columns.shape[1], size=UNIT_ROWS)]
     return np.asarray(to_numpy(columns), np.float64)

@@ -11,9 +11,9 @@ import pytest
 import flatrank as fr
 import reference
 from flatrank._backends import cuda, select_backend
-from flatrank._backends.base import AdamSettings
 from flatrank._backends.cuda import network, table
 from flatrank._backends.cuda.launch import Program
+from flatrank._backends.operands import AdamSettings
 from reference import relative_error
 from support import TOLERANCE, assert_same_bits, mixture, random_theta, small_problem
 from variants import fusion_of

@@ -1,10 +1,10 @@
 """The programs that the backend can compile. Those made for a size come at their largest."""
 
 from flatrank import MLP
-from flatrank._backends.base import ACTIVATIONS
 from flatrank._backends.cuda import losses, table, totals
 from flatrank._backends.cuda.fusion import choose_fusion
 from flatrank._backends.cuda.launch import Program
+from flatrank._backends.operands import ACTIVATIONS
 
 SHARED_BYTES = 227 * 1024  # an H100's, which admits the most networks
 EVERY_ACTIVATION = ACTIVATIONS[1:]

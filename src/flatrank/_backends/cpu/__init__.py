@@ -15,27 +15,23 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ..._core import Array, to_numpy
-from ..base import (
+from ..base import Backend, Descent, HostFunction, Pullback, Scalar
+from ..kalman import Filtered, KalmanSettings, Track
+from ..operands import (
     ACTIVATIONS,
     AdamSettings,
     Architecture,
-    Backend,
     Basis,
-    Descent,
     Energy,
     Epochs,
     Feed,
     Fusion,
-    HostFunction,
     Law,
     Moments,
-    Pullback,
     Ranking,
     RankMap,
-    Scalar,
     Stream,
 )
-from ..kalman import Filtered, KalmanSettings, Track
 from ..qrnn import LEVEL_WEIGHTS, LEVELS, LOGITS, QRNN, QRNNData, QRNNSettings
 from .threads import ThreadPolicy
 

@@ -5,8 +5,9 @@ from typing import Any, Protocol, TypeAlias
 
 from numpy.typing import NDArray
 
-from ..base import Descent, Moments, MomentsGivenX
+from ..base import Descent
 from ..kalman import KalmanSettings, Track
+from ..operands import Moments, MomentsGivenX
 from .threads import ThreadPolicy
 
 _Array: TypeAlias = NDArray[Any]

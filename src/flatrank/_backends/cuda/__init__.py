@@ -10,25 +10,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ..._core import Array, as_cupy_array, finite_array, is_device_array, load_cupy
-from ..base import (
-    AdamSettings,
-    Architecture,
-    Backend,
-    Basis,
-    Descent,
-    Evaluator,
-    Feed,
-    Law,
-    Pullback,
-    Ranking,
-    RankMap,
-    Scalar,
-    StepFunction,
-    StepPlan,
-    Stream,
-)
+from ..base import Backend, Descent, Evaluator, Pullback, Scalar, StepFunction, StepPlan
 from ..cpu import CpuBackend
 from ..kalman import Filtered, KalmanSettings, Track
+from ..operands import AdamSettings, Architecture, Basis, Feed, Law, Ranking, RankMap, Stream
 from ..qrnn import QRNN, QRNNData, QRNNSettings
 from . import adam, losses, network, qrnns, table, totals
 from .launch import Program, open_device

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..base import ACTIVATIONS, SAVE_SLOPES, Architecture
+from ..operands import ACTIVATIONS, SAVE_SLOPES, Architecture
 from .launch import THREADS, Program
 
 # Budgets in 32-bit registers, of a thread's 255. The rest are for addresses and arithmetic.

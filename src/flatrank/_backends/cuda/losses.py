@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache
 
 from ..._core import Array
-from ..base import Basis, Ranking, RankMap
+from ..operands import Basis, Ranking, RankMap
 from .launch import THREADS, Device, Kernel, Program
 from .totals import add_partials
 

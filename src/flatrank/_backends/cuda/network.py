@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from ..._core import Array
-from ..base import ACTIVATIONS, SAVE_SLOPES, Architecture
+from ..operands import ACTIVATIONS, SAVE_SLOPES, Architecture
 from .fusion import Fusion, choose_fusion
 from .launch import THREADS, Device, Program
 from .totals import add_partials

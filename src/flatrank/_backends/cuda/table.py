@@ -6,7 +6,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyfromroots, polyval
 
 from ..._core import Array
-from ..base import Architecture
+from ..operands import Architecture
 from . import network
 from .fusion import ROW_REGISTERS, network_program
 from .launch import Device, Program

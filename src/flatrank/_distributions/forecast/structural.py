@@ -27,7 +27,7 @@ class FilterRules:
     forgetting: float  # likewise, in a setting's likelihood
     tempering: float  # the power of that likelihood in the setting's weight
     outlier: float  # the squared standardised error beyond which it counts for less
-    shift: float  # how far beyond that, as a ratio, it is no longer likely to be a level shift
+    shift: float  # the ratio to that beyond which an error is unlikely to be a level shift
     shift_run: float  # the CUSUM from which errors on one side are one
     least_weight: float  # of a setting that forecasts, over the best one's
     prior_count: float  # errors, with fewer of which the training's variance makes up the rest

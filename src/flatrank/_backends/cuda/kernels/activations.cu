@@ -1,6 +1,6 @@
 // Activations and their slopes. NaN stays NaN.
 
-// The order of flatrank._backends.base.ACTIVATIONS
+// The order of flatrank._backends.operands.ACTIVATIONS
 enum { IDENTITY, TANH, RELU, LEAKY_RELU, ELU, SIGMOID, SOFTPLUS, SILU };
 
 // The float32 forms switch to a Taylor series near 0, where the subtraction would cancel.

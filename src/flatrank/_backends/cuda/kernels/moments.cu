@@ -1,4 +1,4 @@
-// RankMoments' kernels. RankMap and Basis in _backends/base.py give the formulas and the layouts.
+// RankMoments' kernels. RankMap and Basis in _backends/operands.py give the formulas and the layouts.
 // ranks is (columns, size) with size = K * rows. weights is (rows,) or null, and covariates
 // (covariates, rows) or null.
 

@@ -2,7 +2,7 @@
 // function. Slot s of row r is word s % 4 of philox(counter=(r mod 2^32, r >> 32, s / 4, stream),
 // key).
 
-enum { UNIFORM, NORMAL, LOGISTIC, LAPLACE };  // the order of flatrank._backends.base.Law
+enum { UNIFORM, NORMAL, LOGISTIC, LAPLACE };  // the order of flatrank._backends.operands.Law
 
 struct Words {
     unsigned a, b, c, d;
