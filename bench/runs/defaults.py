@@ -6,14 +6,17 @@ from scipy import optimize, stats
 import flatrank as fr
 
 from ..datasets.laws import OTHER, STANDARD, mixture, mixture_cdf
+from ..datasets.regression import SMALL, folds, target_and_inputs
 from ..datasets.tables import COLUMNS, load_column
 from ..peers.autodiff import LAYOUTS, jax_bump_training, jax_moments
+from ..peers.regression import least_squares
 from ..report import print_header, print_row
-from ..scores import ks_distance
+from ..scores import LEVELS, crps, ks_distance
 from ..sizes import each, size
 from ..timing import median_seconds, timed
 
 NOISE = stats.norm.ppf((np.arange(20_000) + 0.5) / 20_000)
+GIVEN_X_FORMATS = (".2f", ".0%", ".0%", ".1f")
 
 
 def by_minimize(y, width, seed):
@@ -64,6 +67,26 @@ def real(_options):
             draws = (fitted_draws(fit, y, 10, seed)[0] for seed in range(5))
             worst.append(max(stats.ks_2samp(y, own, method="asymp").statistic for own in draws))
         print_row(f"{source}: {name}", len(y), f"{np.median(y):.3g}", *(f"{k:.3f}" for k in worst))
+
+
+def given_x(_options):
+    print_header("table", "rows", "CRPS over least squares'", "90% covers", "its 90%", "s")
+    rows = []
+    for name, source in each(SMALL):
+        y, x = target_and_inputs(*source)
+        x, quantiles, seconds = x.to_numpy(float), np.empty((2, len(y), len(LEVELS))), []
+        for train, test in folds(len(y), size(5, 2)):
+            net = fr.MLP([x.shape[1] + 1, 16, 1], dtype="float32")
+            objective = fr.Objective(net, y[train], x=x[train], rng=0)
+            result, taken = timed(fr.minimize, objective, net.init(0))
+            quantiles[0, test] = fr.to_model(objective, result).quantile(LEVELS, x[test])
+            quantiles[1, test] = least_squares(y[train], x[train], x[test])
+            seconds.append(taken)
+        covered = ((quantiles[..., 0] <= y) & (y <= quantiles[..., -1])).mean(axis=1)
+        rows.append([crps(quantiles[0], y) / crps(quantiles[1], y), *covered, np.mean(seconds)])
+        print_row(name, len(y), *map(format, rows[-1], GIVEN_X_FORMATS))
+    ratios, *rest = np.transpose(rows)
+    print_row("all", "", *map(format, (stats.gmean(ratios), *np.mean(rest, 1)), GIVEN_X_FORMATS))
 
 
 def calls(_options):
@@ -117,4 +140,4 @@ def whole_fit(_options):
     print_row("200 steps of BumpLoss in JAX", f"{peer:.3f}", "", f"{1e3 * min(theirs):.0f}")
 
 
-PARTS = {"laws": laws, "real": real, "calls": calls, "whole-fit": whole_fit}
+PARTS = {"laws": laws, "real": real, "given-x": given_x, "calls": calls, "whole-fit": whole_fit}

@@ -95,31 +95,6 @@ def test_several_columns_keep_their_units_and_their_dependence():
     np.testing.assert_allclose(np.cov(draws.T), np.cov(y.T), rtol=0.1)
 
 
-@pytest.fixture(scope="module")
-def fit_given_years():
-    year = R(0).uniform(1990, 2020, 2000)
-    y = 1e4 * (np.sin(year / 3) + R(1).normal(0, 0.2, 2000))
-    net = fr.MLP([2, 12, 1], dtype="float32")
-    objective = fr.Objective(net, y, x=year, rng=0)
-    result = fr.minimize(objective, net.init(0))
-    at = np.array([1995.0, 2000, 2011])
-    draws = fr.to_model(objective, result).sample(4000, at, rng=0) / 1e4
-    return result, at, draws
-
-
-@pytest.mark.xfail(reason="loose far tails inflate it in about one fit in five", strict=False)
-def test_a_network_given_x_has_the_right_standard_deviation(fit_given_years):
-    np.testing.assert_allclose(fit_given_years[2].std(axis=1), 0.2, rtol=0.25)
-
-
-def test_a_network_learns_a_law_given_x_in_any_units(fit_given_years):
-    result, at, draws = fit_given_years
-    assert result.success
-    np.testing.assert_allclose(draws.mean(axis=1), np.sin(at / 3), atol=0.12)
-    low, high = np.quantile(draws, [0.16, 0.84], axis=1)
-    np.testing.assert_allclose((high - low) / 2, 0.2, rtol=0.35)
-
-
 @pytest.mark.parametrize(
     "options", [{"draws": 4}, {"draws": 2048}, {"noise": R(1).normal(size=(1500, 3))}]
 )

@@ -3,6 +3,7 @@
 from .base_objective import Barrier, Steps
 from .custom_generator import CustomGenerator, as_generator
 from .custom_objective import CustomObjective
+from .folds import COVERAGE, Fold, coverage_and_width, make_folds
 from .generator import generate, read_inputs, read_theta
 from .gradient_check import check_gradient
 from .minibatches import Minibatches
@@ -25,11 +26,13 @@ from .shards import Shards
 from .target import Target, as_target, shards_of
 
 __all__ = [
+    "COVERAGE",
     "MLP",
     "STUCK",
     "Barrier",
     "CustomGenerator",
     "CustomObjective",
+    "Fold",
     "Minibatches",
     "NetworkSearch",
     "NewStyleNoise",
@@ -47,6 +50,7 @@ __all__ = [
     "blueprint_of",
     "check_gradient",
     "choose_draws",
+    "coverage_and_width",
     "default_draws",
     "derive_key",
     "draw_noise",
@@ -54,6 +58,7 @@ __all__ = [
     "generate",
     "hard_ranks",
     "lattice_steps",
+    "make_folds",
     "mid_ranks",
     "misfit_of",
     "net_record",

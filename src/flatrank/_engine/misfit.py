@@ -30,17 +30,17 @@ def find_misfit(
         # A generator with many parameters lies closer to these rows than to new ones.
         leeway = 0.15 * min(1, generator.n_params / data.size) ** 0.5
     with np.errstate(all="ignore"):
-        samples = _draw(problem, theta, x, draws, rng)
+        samples = fresh_draws(problem, theta, x, draws, rng)
     if not np.isfinite(samples).all():
         return "the draws are not finite"
     for drawn, observed in zip(samples, y, strict=True):
-        _round_to_ties(drawn, observed)
+        round_to_ties(drawn, observed)
     tally = RankTally(Views(labels, y, rng), x, draws, rng, bins)
     tally.add(samples, y)
     return tally.misfit(min(1.0, data.size / y.shape[1]), leeway)
 
 
-def _draw(
+def fresh_draws(
     problem: Problem, theta: Floats, x: Floats, draws: int, rng: np.random.Generator
 ) -> Floats:
     """(d, K), or (d, n, K) with x."""
@@ -53,7 +53,7 @@ def _draw(
     return samples.reshape(-1, draws, n).transpose(0, 2, 1) if features else samples
 
 
-def _round_to_ties(drawn: Floats, observed: Floats) -> None:
+def round_to_ties(drawn: Floats, observed: Floats) -> None:
     """In place. A value that repeats, as in rounded data, stands for all that is nearest to it."""
     values, counts = np.unique(observed, return_counts=True)
     if len(values) == len(observed):

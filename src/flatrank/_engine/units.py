@@ -28,7 +28,7 @@ class Units(NamedTuple):
 
 def units_of(y: Floats, x: Floats | None, output_activation: str) -> Units:
     """For y (d, n) and x (features, n). A bounded output keeps its bounds."""
-    centres, scales = _centres_and_scales(y)
+    centres, scales = centres_and_scales(y)
     if output_activation == "identity":  # a constant column stays so, whatever theta is
         pairs = zip(scales, np.ptp(y, axis=1), strict=True)
         scales = tuple(scale if spread else 1e-12 * scale for scale, spread in pairs)
@@ -38,10 +38,10 @@ def units_of(y: Floats, x: Floats | None, output_activation: str) -> Units:
         else:
             scales = tuple(max(abs(c), s) for c, s in zip(centres, scales, strict=True))
         centres = (0.0,) * len(y)
-    return Units(centres, scales, *(() if x is None else _centres_and_scales(x)))
+    return Units(centres, scales, *(() if x is None else centres_and_scales(x)))
 
 
-def _centres_and_scales(columns: Floats) -> tuple[tuple[float, ...], tuple[float, ...]]:
+def centres_and_scales(columns: Floats) -> tuple[tuple[float, ...], tuple[float, ...]]:
     """Medians and robust scales. The scale of a flag that is rarely set is its jump."""
     centres, scales = [], []
     for column in columns:

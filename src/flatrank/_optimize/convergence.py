@@ -11,15 +11,14 @@ from .._core import Floats, NoDerivativeError
 from .._engine import NetworkSearch, Target
 from .monitor import Monitor, Status, ending, make_result
 from .probing import MOST_PROBED, probe
+from .regularised import fit_given_x
 from .search import MOST_STEPS, Point, Search, Stopped, lowest
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
 
 FIRST_STEPS = 150  # from the given start, before one from the data is tried
-PATIENCE, HELD_OUT_EVERY = 150, 5  # steps
 RESTARTS, ROUNDS = 2, 12
-WIDENINGS = 1.1 ** np.arange(12)
 # A network stops at this share of the true distribution's loss. Below it, it learns the noise.
 OF_CHANCE = 0.15
 
@@ -44,31 +43,19 @@ def converge(target: Target, monitor: Monitor) -> OptimizeResult:
 
 def _fit_network(search: Search, network: NetworkSearch) -> dict[str, Any]:
     """From the given start; if that falls short, from the data; if the fit is poor, at random."""
-    target, held_out = search.target, network.held_out
-    enough = OF_CHANCE * target.chance.value
+    target, enough = search.target, OF_CHANCE * search.target.chance.value
+
+    def is_done(values: list[float], _point: Floats) -> bool:
+        return values[-1] < enough or search.has_stalled(values)
 
     def attempt(start: Floats, steps: int = MOST_STEPS) -> Point:
-        kept, kept_at = (math.inf if held_out is None else held_out(start), start), 0
-
-        def is_done(values: list[float], point: Floats) -> bool:
-            nonlocal kept, kept_at
-            if held_out is not None and len(values) % HELD_OUT_EVERY == 0:
-                if (score := held_out(point)) < kept[0]:
-                    kept, kept_at = (score, point.copy()), len(values)
-                if len(values) > kept_at + PATIENCE:
-                    return True
-            return values[-1] < enough or search.has_stalled(values)
-
+        if network.features:
+            return fit_given_x(search, network, start, is_restart=start is not first)
         found = search.descend(network.value_and_grad, start, network.theta, is_done, steps)
-        if held_out is None:
-            return found if found[0] < math.inf else (network.value_and_grad(start)[0], start)
-        point = lowest(kept, (held_out(found[1]), found[1]))[1]
-        # The rows that it trained on look less noisy than new ones do.
-        widened = (network.with_noise_times(point, factor) for factor in WIDENINGS)
-        return lowest(*((held_out(own), own) for own in widened))
+        return found if found[0] < math.inf else (network.value(start), start)
 
-    first_steps = FIRST_STEPS if network.follows_data else MOST_STEPS
-    best = given = attempt(network.start_at(target.start), first_steps)
+    first = network.start_at(target.start)
+    best = given = attempt(first, FIRST_STEPS if network.follows_data else MOST_STEPS)
     if network.follows_data and best[0] >= enough:
         best = lowest(attempt(network.start_from_data()), given)
         if best is given:

@@ -48,9 +48,9 @@ class Search:
         self._evaluations += 1
         return self.target.value(theta)
 
-    def has_stalled(self, values: list[float]) -> bool:
-        least = self.target.chance.share * abs(values[-1])
-        return len(values) > WINDOW and values[-WINDOW] - values[-1] < least
+    def has_stalled(self, values: list[float], window: int = WINDOW) -> bool:
+        least = self.target.chance.share * abs(values[-1]) * window / WINDOW
+        return len(values) > window and values[-window] - values[-1] < least
 
     def descend(
         self,
