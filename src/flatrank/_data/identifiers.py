@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from .._core import Indices, plain_name
+from .personal import are_personal
 from .reader import Labels, Table, Times
 from .rows import group_numbers
 from .schema import FEW_GROUPS, FEW_LEVELS, groups_by_value
-from .text import are_personal, refuse_amounts, refuse_unconverted
+from .text import refuse_amounts, refuse_unconverted
 
 
 def find_identifiers(
@@ -17,13 +18,14 @@ def find_identifiers(
 ) -> tuple[set[int], list[Indices]]:
     """Their places, and the rows' groups under each one that repeats.
 
-    Beside other columns, e-mail addresses and the like are identifiers even if not `by_default`.
+    Beside other columns, names, addresses and the like are identifiers even if not `by_default`.
     """
     chosen, texts = _places_of(named, table), {}
     for index in sorted(set(range(table.width)) - chosen):
         field = table.field(index)
         if isinstance(field, Labels) and not field.is_declared and field.names:
-            if (by_default or table.width > 1) and are_personal(field):
+            heading = table.names and table.names[index]
+            if (by_default or table.width > 1) and are_personal(field, heading):
                 _warn(table.label(index))
                 chosen.add(index)
                 continue

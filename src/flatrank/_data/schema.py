@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from .._core import MAX_INPUTS, Floats, Indices, Name, refuse_entries, require, stored
+from .personal import are_personal, digest
 from .reader import Field, Labels, Table, Times, as_labels, check_columns, match_names
-from .text import WHOLE_NUMBER, are_personal, are_whole_numbers, digest, refuse_unconverted
+from .text import WHOLE_NUMBER, are_whole_numbers, refuse_unconverted
 
 FEW_LEVELS = 100  # with more, a new level is to be expected
 FEW_GROUPS = 20  # fewer are sites or batches, and no people
@@ -116,7 +117,7 @@ def describe_x(x: Any, groups: Indices | None = None) -> Schema:
                 seen = groups_by_value(field.codes[field.codes >= 0], groups[field.codes >= 0])
             order = np.argsort(-counts * (seen > 1), kind="stable")[: np.count_nonzero(seen > 1)]
             levels[index] = tuple(dict.fromkeys(field.names[code] for code in order)) or ("",)
-            if not field.is_declared and are_personal(field):
+            if are_personal(field, table.names and table.names[index]):
                 levels[index] = tuple(map(digest, levels[index] or ()))
             elif are_whole_numbers(field):
                 numbered.append(index)

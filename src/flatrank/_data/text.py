@@ -1,6 +1,5 @@
 """Telling text from numbers and dates that were left as text. Neither is ever guessed at."""
 
-import hashlib
 import re
 
 import numpy as np
@@ -8,9 +7,6 @@ import numpy as np
 from .reader import Labels
 
 NUMBER = re.compile(r"(b')?\s*[-+]?[$€£]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?%?\s*'?")
-PERSONAL = re.compile(
-    r"\s*([^@\s]+@[^@\s.]+\.[^@\s]+|(?:[A-Z]{2}|\+|\()?(?:\d[-() ]{0,2}){9,26})\s*"
-)
 WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d{0,14}")
 DATE = re.compile(r"\s*(\d{4}[-/]W?\d\d?[-/]\d\d?|\d\d?[/.]\d\d?[/.]\d{4})([T ].*)?")
 FEW_VALUES = 10  # so many may well be labels, such as 1, 2 and "3+"
@@ -56,14 +52,3 @@ def are_whole_numbers(field: Labels) -> bool:
 
 def _are_digits(field: Labels) -> bool:
     return all(name.lstrip("+-").isdigit() for name in field.names)
-
-
-def are_personal(field: Labels) -> bool:
-    """Whether most labels look like e-mail addresses, or numbers of phones, cards or accounts."""
-    some = field.names[:: 1 + len(field.names) // 1000]
-    return len(some) > 2 and sum(bool(PERSONAL.fullmatch(name)) for name in some) > len(some) / 2
-
-
-def digest(label: str) -> str:
-    """What is stored in a personal label's place."""
-    return "#" + hashlib.sha256(label.encode("utf-8", "surrogatepass")).hexdigest()[:20]

@@ -11,24 +11,32 @@ from .._core import Floats, require, stored
 from .base import Univariate
 
 
-@stored("grid", "units per tolerance lower upper")
+@stored("grid", "units offset per tolerance lower upper")
 @dataclass(frozen=True)
 class Grid:
-    """The multiples of units / per, which are whole so that a multiple has the usual digits."""
+    """The points (k units + offset) / per. All are whole, so that a point has the usual digits."""
 
     units: float
+    offset: float  # 99 where prices end in .99
     per: float
-    tolerance: float  # relative; a value so near to a multiple is one, and keeps its last bits
-    lower: float  # the least and the greatest multiple that may be drawn
+    tolerance: float  # relative; a value so near to a point is one, and keeps its last bits
+    lower: float  # the least and the greatest point that may be drawn
     upper: float
 
     @property
     def step(self) -> float:
         return self.units / self.per
 
+    def point(self, k: Floats) -> Floats:
+        return (k * self.units + self.offset) / self.per
+
+    def place(self, y: Floats) -> Floats:
+        """The inverse of `point`."""
+        return y / self.step - self.offset / self.units
+
     def snap(self, y: Floats) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):
-            nearest = (np.rint(y / self.step) * self.units / self.per).clip(self.lower, self.upper)
+            nearest = self.point(np.rint(self.place(y))).clip(self.lower, self.upper)
             stays = ~np.isfinite(nearest) | (np.abs(nearest - y) <= self.tolerance * np.abs(y))
         return np.where(stays & np.isfinite(y), y, nearest) + 0.0
 
@@ -36,15 +44,17 @@ class Grid:
         """The value below which a draw snaps to at most y."""
         with np.errstate(over="ignore", invalid="ignore"):
             y = np.where(np.isfinite(y), y + 2 * self.tolerance * np.abs(y), y)
-            edges = (np.floor(y / self.step) + 0.5) * self.step
+            edges = self.point(np.floor(self.place(y)) + 0.5)
         return np.where(y < self.lower, -math.inf, np.where(y >= self.upper, math.inf, edges))
 
     def phrases(self) -> list[str]:
-        return [f"in steps of {self.step:g}"]
+        return [
+            f"in steps of {self.step:g}" + f" from {self.offset / self.per:g}" * bool(self.offset)
+        ]
 
     def _check_record(self) -> None:
         require(1 <= self.units < 1e16, 1 <= self.per < 1e16, 0 <= self.tolerance < 1e-3)
-        require(self.lower <= self.upper)
+        require(self.lower <= self.upper, 0 <= self.offset < self.units)
 
 
 @dataclass(frozen=True, eq=False)

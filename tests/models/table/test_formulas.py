@@ -131,3 +131,24 @@ def test_a_year_and_month_follow_their_date():
     draws = fr.fit(table, rng=0, steps=0).sample_frame(2000, rng=1)
     draws = draws[draws["day"].between(days.min(), days.max())]
     assert (draws["day"].dt.strftime("%Y M%m") == draws["period"]).all()
+
+
+def test_prices_keep_their_ending(rng):
+    prices = np.round(rng.lognormal(4, 0.7, 800).round() + 0.99, 2)
+    table = pd.DataFrame({"price": prices, "weight": prices * rng.lognormal(0, 0.3, 800)})
+    alone = fr.fit(prices, rng=0)
+    for draws in (alone.sample(2000, rng=1), fr.fit(table, rng=0).sample_frame(2000, rng=1).price):
+        assert set(np.rint(100 * draws) % 100) == {99}
+        assert np.median(draws) == pytest.approx(np.median(prices), rel=0.06)
+    assert alone.cdf(49.99) == alone.cdf(50.98) < alone.cdf(50.99)
+
+
+def test_a_strict_order_gains_no_ties(rng):
+    arrival = pd.Timestamp("2024") + pd.to_timedelta(rng.integers(700, size=600), "D")
+    nights = pd.to_timedelta(1 + rng.negative_binomial(1, 0.2, 600), "D")
+    model = fr.fit(pd.DataFrame({"arrival": arrival, "departure": arrival + nights}), rng=0)
+    draws = model.sample_frame(5000, rng=1)
+    drawn = (draws.departure - draws.arrival).dt.days
+    assert drawn.min() == 1
+    assert np.mean(drawn == 1) == pytest.approx(0.2, abs=0.1)
+    assert "never at or below arrival" in model.summary()

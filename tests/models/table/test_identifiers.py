@@ -121,3 +121,47 @@ def test_addresses_are_not_kept_with_x_either():
     model = pickle.loads(stored := pickle.dumps(fr.fit(table["income"], table[["email"]], rng=0)))
     assert b"@mail.example" not in stored
     assert np.corrcoef(model.mean(table[["email"]]), table["income"])[0, 1] > 0.95
+
+
+GIVEN = ["Anna", "José", "Priya", "Wei", "Tobias", "Fatima", "Oluwaseun", "Chloé"]
+FAMILY = ["Berg", "Okoro", "Tanaka", "Núñez", "Shah"]
+
+
+@pytest.mark.parametrize(
+    ("heading", "spelling"),
+    [
+        ("who", "{given} {family}".format),
+        ("who", lambda given, family: f"{family}, {given}".upper()),
+        ("who", lambda given, family: f"{given}.{family}".lower()),
+        ("who", "{given}".format),
+        ("who", "Dr {family}".format),
+        ("CustomerID", lambda given, family: f"K-{given[::-1]}{family[::-1]}"),
+    ],
+)
+def test_a_few_people_are_told_by_their_names_alone(rng, heading, spelling):
+    names = np.unique(
+        [spelling(given=given, family=family) for given in GIVEN for family in FAMILY]
+    )
+    owners = rng.integers(len(names), size=600)
+    table = pd.DataFrame({heading: names[owners], "channel": rng.choice(["web", "shop"], 600)})
+    table["income"] = rng.lognormal(10, 0.5, len(names)).round(2)[owners]
+    with pytest.warns(UserWarning, match=f"'{heading}' looks like an identifier"):
+        model = fr.fit(table, rng=0, steps=0)
+    assert_keeps_no_one(model, table.rename(columns={heading: "name"}))
+
+
+@pytest.mark.parametrize(
+    ("heading", "labels"),
+    [
+        ("name", ["Thai Chicken", "Four Cheese", "Napoli Special", "Margherita Classic"]),
+        ("month", ["April", "May", "June", "August"]),
+        ("flower", ["Rose", "Lily", "Daisy", "Violet", "Iris"]),
+        ("city", ["Paris", "Sydney", "Austin", "Charlotte", "Florence"]),
+        ("income", ["10000-12499", "12500-15000", "15001-20000"]),
+        ("customer", ["new", "returning", "lapsed"]),
+        ("customer_segment", [f"segment {k}" for k in range(20)]),
+    ],
+)
+def test_labels_that_only_resemble_people_are_kept(rng, heading, labels):
+    table = pd.DataFrame({heading: rng.choice(labels, 400), "paid": rng.gamma(3, 9, 400)})
+    assert set(fr.fit(table, rng=0, steps=0).sample_frame(900, rng=0)[heading]) == set(labels)

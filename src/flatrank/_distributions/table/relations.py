@@ -86,8 +86,9 @@ class Relations:
             self.rules / ticks, self.floors, self.exceptions, strict=True
         ):
             is_order = np.count_nonzero(rule) == 2 and math.isclose(rule[column], -rule.min())
-            if is_order and rule[column] > 0 == floor:
-                phrases.append(f"{'seldom' if share else 'never'} below {names[rule.argmin()]}")
+            if is_order and rule[column] > 0 <= floor:
+                verb = ("seldom " if share else "never ") + "at or " * bool(floor) + "below"
+                phrases.append(f"{verb} {names[rule.argmin()]}")
         return phrases
 
     def _check_record(self) -> None:

@@ -196,9 +196,10 @@ class ChainStep:
         assert self.marginal.numbers is not None
         assert given.limits is not None
         grid, (least, most) = self.marginal.grid, widened(given.limits)
-        if not (step := grid.step if grid else self.marginal.numbers.column.rounded):
-            return given.limits
-        return np.asarray(step * np.array([np.ceil(least / step), np.floor(most / step)]))
+        if grid:
+            return grid.point(np.array([np.ceil(grid.place(least)), np.floor(grid.place(most))]))
+        is_whole = self.marginal.numbers.column.rounded
+        return np.array([np.ceil(least), np.floor(most)]) if is_whole else given.limits
 
     def _levels_of_limits(self, splines: QuantileSplines, given: Given) -> Floats:
         if given.limits is None:

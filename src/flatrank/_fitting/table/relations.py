@@ -15,6 +15,7 @@ from ..transforms.whitening import affine_relations
 
 EVIDENCE = 15.0  # against a relation's holding by chance, as minus the log of that chance
 EXCEPTIONS = 0.02  # the share of rows that may break an order
+COMMON_GAP = 5  # rows
 FIRST_ROWS = 100  # on which nearly all pairs of columns are cleared
 
 
@@ -53,7 +54,8 @@ def find_relations(
         alike = [j for j in numeric if forms[j].kind == kind]
         ticks = np.array([forms[j].tick for j in alike])
         for low, high, exceptions in _find_orders(y[alike] * ticks[:, None]):
-            add({alike[high]: ticks[high], alike[low]: -ticks[low]}, 0, exceptions)
+            gap = _least_gap(y[alike[high]] * ticks[high] - y[alike[low]] * ticks[low])
+            add({alike[high]: ticks[high], alike[low]: -ticks[low]}, gap, exceptions)
     rules.sort(key=lambda pair: (np.flatnonzero(pair[0]).tolist(), pair[1]))
     table = np.reshape([rule for rule, *_ in rules], (-1, len(y)))
     floors, shares = (np.array([rule[k] for rule in rules], float) for k in (1, 2))
@@ -114,6 +116,13 @@ def _find_orders(y: Floats) -> list[tuple[int, int, float]]:
     exact = ordered & (shares == 0)
     implied = exact.astype(np.float32) @ (exact & ~np.isnan(y).any(axis=1, keepdims=True)) > 0
     return [(j, k, shares[j, k]) for j, k in np.argwhere(ordered & ~implied).tolist()]
+
+
+def _least_gap(gaps: Floats) -> float:
+    """Of two columns in order, if many rows have it, as stays of one night do; or else 0."""
+    gaps = gaps[gaps >= 0]
+    is_common = np.count_nonzero(gaps <= gaps.min() * (1 + 1e-6)) >= COMMON_GAP
+    return float(gaps.min()) if is_common else 0.0
 
 
 def find_lookup(states: Indices, shares: Floats, source: Indices) -> Floats | None:

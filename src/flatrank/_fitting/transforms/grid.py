@@ -1,12 +1,13 @@
-"""Finding the step of which all of a column's numbers are multiples."""
+"""Finding the step by which all of a column's numbers differ."""
 
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from ..._core import Floats, is_whole
+from ..._core import Floats, Indices, is_whole
 from ..._distributions.grid import Grid
 
 MOST_DECIMALS = 6
@@ -30,19 +31,27 @@ def find_grid(y: Floats, bounds: tuple[float, float], rounded: bool | None) -> G
             break
         if not all(_are_whole(part * per, tolerance) for part in (values, y)):
             continue
-        units = int(np.gcd.reduce(np.rint(y * per).astype(np.int64)))
-        units = units if worth * math.log(max(units, 1)) > STEP_EVIDENCE else 1
+        units, offset = _step_and_offset(np.rint(y * per).astype(np.int64), worth)
         if units == per == 1:
             return None
-        with np.errstate(over="ignore"):  # positive amounts do not round to a 0 that none was
-            lower = max(
-                np.ceil(bounds[0] * per / units - 1e-9),
-                1 if bounds[0] == 0 < y.min() else -math.inf,
-            )
-            upper = np.floor(bounds[1] * per / units + 1e-9)
-        ends = (float(end * units / per) for end in (lower, upper))
-        return Grid(float(units), float(per), tolerance, *ends)
+        grid = Grid(float(units), float(offset), float(per), tolerance, -math.inf, math.inf)
+        with np.errstate(over="ignore"):
+            places = grid.place(np.array(bounds, np.float64))
+            ends = np.array([np.ceil(places[0] - 1e-9), np.floor(places[1] + 1e-9)])
+            if bounds[0] == offset == 0 < y.min():  # positive amounts do not round to 0
+                ends[0] = 1
+            lower, upper = grid.point(ends).tolist()
+        return replace(grid, lower=lower, upper=upper)
     return None
+
+
+def _step_and_offset(counts: Indices, worth: float) -> tuple[int, int]:
+    """The coarsest that is no chance. An offset takes one value to fix, which is no evidence."""
+    plain, shifted = (int(np.gcd.reduce(counts - origin)) for origin in (0, counts[0]))
+    plain = plain if worth * math.log(max(plain, 1)) > STEP_EVIDENCE else 1
+    if (worth - REPEATED) * math.log(max(shifted, plain) / plain) > STEP_EVIDENCE:
+        return shifted, int(counts[0] % shifted)
+    return plain, 0
 
 
 def _are_whole(values: Floats, tolerance: float) -> bool:

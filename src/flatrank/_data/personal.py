@@ -1,0 +1,70 @@
+"""Telling text that names or reaches a person, however few people there are."""
+
+import hashlib
+import re
+import unicodedata
+from functools import cache
+from importlib import resources
+
+from .reader import Labels
+from .text import FEW_VALUES
+
+CONTACT = re.compile(
+    r"\s*([^@\s]+@[^@\s.]+\.[^@\s]+|(?:[A-Z]{2}|\+|\()?(?:\d[-() ]{0,2}){9,26})\s*"
+)
+BRACKET = re.compile(r"\s*[1-9]\d*0[01] ?- ?\d+[09]\s*")  # "10000-12500" is no phone number
+PEOPLE = (
+    "applicant|buyer|client|customer|donor|employee|guest|holder|member|passenger|patient|person|"
+    "student|subscriber|user"
+)
+# It matches the end of a heading: "first_name", "CustomerID" and "patient", but no "customer_type".
+HEADING = re.compile(
+    rf"(({PEOPLE}) ?(name|id|no|number|code|key)?|(first|last|full|given|family|sur|fore) ?name|"
+    r"address|iban|ssn|passport)$"
+)
+TITLES = {"mr", "mrs", "ms", "miss", "dr", "prof"}
+# A lone word is more often a place or a product as well.
+SHARE_OF_FULL_NAMES, SHARE_OF_LONE_NAMES = 0.35, 0.5
+
+
+def are_personal(field: Labels, heading: object) -> bool:
+    """Whether the labels are people's names, addresses, or numbers of phones, cards or accounts."""
+    some = field.names[:: 1 + len(field.names) // 1000]
+    if field.is_declared or len(some) <= 2:
+        return False
+    return (
+        (len(some) > FEW_VALUES and bool(HEADING.search(" ".join(_words(str(heading))))))
+        or sum(map(_is_contact, some)) > len(some) / 2
+        or sum(map(_name_evidence, some)) > len(some)
+    )
+
+
+def digest(label: str) -> str:
+    """What is stored in a personal label's place."""
+    return "#" + hashlib.sha256(label.encode("utf-8", "surrogatepass")).hexdigest()[:20]
+
+
+def _is_contact(label: str) -> bool:
+    return bool(CONTACT.fullmatch(label)) and not BRACKET.fullmatch(label)
+
+
+def _name_evidence(label: str) -> float:
+    """Above 0 for "Ada Lovelace", "LOVELACE, ADA", "ada.lovelace", "Dr Okoro" and "Ada"."""
+    words = _words(label[:100].rpartition(",")[2])
+    if len(words) == 1 and "," not in label:
+        return (words[0] in _given_names()) / SHARE_OF_LONE_NAMES
+    is_name = 0 < len(words) <= 5 and (words[0] in TITLES or words[0] in _given_names())
+    return is_name / SHARE_OF_FULL_NAMES
+
+
+def _words(text: str) -> list[str]:
+    """In lower case, and without accents."""
+    return re.findall(
+        "[a-z]+", unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
+    )
+
+
+@cache
+def _given_names() -> frozenset[str]:
+    lines = (resources.files(__package__) / "given_names.txt").read_text("ascii").splitlines()
+    return frozenset(name for line in lines if line[0] != "#" for name in line.split())
