@@ -39,7 +39,9 @@ def test_its_intervals_cover_new_rows_of_a_small_table():
     for seed in range(5):
         low, high = np.quantile(draws_at(x, *table(seed, 120), 16, seed), [0.05, 0.95], axis=1)
         covered.append(np.mean((low <= y) & (y <= high)))
-    assert np.mean(covered) == pytest.approx(0.9, abs=0.04)
+    assert (
+        0.86 < np.mean(covered) < 0.96
+    )  # the last fit has more rows than those that set its width
 
 
 @pytest.mark.slow
@@ -58,3 +60,14 @@ def test_the_units_of_the_noise_do_not_matter(noise):
     draws = draws_at([-1.0, 1], 2 * x + R(1).normal(size=300), x, noise=noise)
     np.testing.assert_allclose(draws.mean(axis=1), [-2, 2], atol=0.25)
     np.testing.assert_allclose(draws.std(axis=1), 1, rtol=0.2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "options", [{}, {"noise": stats.uniform(3, 10)}], ids=["normal", "uniform"]
+)
+def test_a_rare_outcome_keeps_its_rate_and_follows_x(options):
+    x, at = R(0).uniform(-2, 2, 3000), np.array([-1.0, 1.5])
+    y = 1.0 * (R(1).random(3000) < stats.norm.cdf(0.4 * x - 1.8))
+    rates = np.mean(draws_at(at, y, x, **options) > 0.5, axis=1)
+    np.testing.assert_allclose(rates, stats.norm.cdf(0.4 * at - 1.8), rtol=0.25, atol=0.01)

@@ -44,7 +44,7 @@ class NetworkSearch:
             part *= y_scales
         net.unpack(self._offsets)[-1][1][:] = y_centres
 
-        is_curve = len(y) == 1 and x is None and len(net.widths) > 2 and output == "identity"
+        is_curve = len(y) == 1 and len(net.widths) > 2 and output == "identity"
         self.follows_data = is_curve and not has_array and not problem.criterion.traits.is_custom
         self._y = (y[0] - y_centres[0]) / y_scales[0]
         self.problem, self.size, self._scale = problem, data.size, scale
@@ -74,8 +74,13 @@ class NetworkSearch:
         return points[0] if values[0] <= values[1] else points[1]
 
     def start_from_data(self) -> Floats:
-        """Only where `follows_data`."""
-        return quantile_start(self.net, self._y, self.size, self._noise)
+        """Only where `follows_data`. It gives y's marginal distribution, whatever x is."""
+        point = quantile_start(self.net, self._y, self.size, self._noise, self.features)
+        if len(self._centres) > self.features:  # the noise is standardised too
+            weights, bias = self.net.unpack(point)[0]
+            bias += self._centres[self.features] * weights[self.features]
+            weights[self.features] /= self.net.unpack(self._factors)[0][0][self.features]
+        return point
 
     def random_start(self, attempt: int) -> Floats:
         """Its first units are steep and spread over the inputs' range, which finds more detail."""

@@ -17,8 +17,10 @@ LINEAR_AT = {"elu": 1, "leaky_relu": 1, "silu": 12, "softplus": 12}  # inputs; t
 CLOSE_ENOUGH = 0.2  # times 1 / sqrt(n), in probability; the sample's own error is about 0.4
 
 
-def quantile_start(net: MLP, y: Floats, size: float, noise: Any) -> Floats:
+def quantile_start(net: MLP, y: Floats, size: float, noise: Any, column: int) -> Floats:
     """For a network with no units and a hidden layer, and y of about unit spread.
+
+    Input `column` is the noise, and those before it are x.
 
     Gradient descent seldom finds the steep or flat stretches that gaps and narrow peaks need. So
     first-layer units are picked from many candidates by forward selection, and the last layer is
@@ -38,6 +40,10 @@ def quantile_start(net: MLP, y: Floats, size: float, noise: Any) -> Floats:
 
     gaps = np.argsort(steps / np.minimum(spacings[1:], spacings[:-1]))[-count:]
     centres, widths = [(z[gaps] + z[gaps + 1]) / 2] * 2, [np.diff(z)[gaps] / k for k in (3, 12)]
+    if column:  # the gradient in x would rest on the few draws that fall on so steep a step
+        widths = [
+            own.clip(np.ptp(z[[POINTS // 6, -POINTS // 6]]) / STEEPNESS[-1]) for own in widths
+        ]
     for steepness in STEEPNESS:
         grid = np.linspace(-3.2, 3.2, int(np.clip(12 * steepness, 9, 64)))
         centres.append(ppf(ndtr(grid)))
@@ -55,7 +61,7 @@ def quantile_start(net: MLP, y: Floats, size: float, noise: Any) -> Floats:
     theta, count = net.init(0), len(chosen)
     layers, hidden = net.unpack(theta), candidates[:, chosen]
     layers[0][0][:, :count] = 0
-    layers[0][0][0, :count], layers[0][1][:count] = slopes[chosen], biases[chosen]
+    layers[0][0][column, :count], layers[0][1][:count] = slopes[chosen], biases[chosen]
     for (matrix, bias), activation in zip(layers[1:-1], net.activations[1:-1], strict=True):
         matrix[:, :count] = 0
         matrix[:count, :count] = gains = np.diag(0.3 / np.abs(hidden).max(axis=0))

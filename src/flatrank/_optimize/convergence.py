@@ -11,8 +11,8 @@ from .._core import Floats, NoDerivativeError
 from .._engine import NetworkSearch, Target
 from .monitor import Monitor, Status, ending, make_result
 from .probing import MOST_PROBED, probe
-from .regularised import fit_given_x
-from .search import MOST_STEPS, Point, Search, Stopped, lowest
+from .regularised import fit_given_x, refit_given_x
+from .search import MOST_STEPS, Fit, Point, Search, Stopped, lowest
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
@@ -43,30 +43,39 @@ def converge(target: Target, monitor: Monitor) -> OptimizeResult:
 
 def _fit_network(search: Search, network: NetworkSearch) -> dict[str, Any]:
     """From the given start; if that falls short, from the data; if the fit is poor, at random."""
-    target, enough = search.target, OF_CHANCE * search.target.chance.value
+    target, start = search.target, network.start_at(search.target.start)
 
-    def is_done(values: list[float], _point: Floats) -> bool:
-        return values[-1] < enough or search.has_stalled(values)
+    def misfit_of(fit: Fit) -> str | None:
+        return fit.misfit or target.misfit(network.theta(fit.point))
 
-    def attempt(start: Floats, steps: int = MOST_STEPS) -> Point:
-        if network.features:
-            return fit_given_x(search, network, start, is_restart=start is not first)
-        found = search.descend(network.value_and_grad, start, network.theta, is_done, steps)
-        return found if found[0] < math.inf else (network.value(start), start)
-
-    first = network.start_at(target.start)
-    best = given = attempt(first, FIRST_STEPS if network.follows_data else MOST_STEPS)
-    if network.follows_data and best[0] >= enough:
-        best = lowest(attempt(network.start_from_data()), given)
-        if best is given:
-            best = lowest(given, attempt(given[1]))
-    misfit = target.misfit(network.theta(best[1]))
+    best = (fit_given_x if network.features else _fit_without_x)(search, network, start)
+    misfit, again = misfit_of(best), refit_given_x if network.features else _descend
     for restart in range(RESTARTS):
-        if misfit is not None and (found := attempt(network.random_start(restart)))[0] < best[0]:
-            best, misfit = found, target.misfit(network.theta(found[1]))
-    theta = network.theta(best[1])
+        if misfit is None:
+            break
+        if (found := again(search, network, network.random_start(restart))).score < best.score:
+            best, misfit = found, misfit_of(found)
+    theta = network.theta(best.point)
     search.best = search.value(theta), theta
     return {"misfit": misfit}
+
+
+def _fit_without_x(search: Search, network: NetworkSearch, start: Floats) -> Fit:
+    if not network.follows_data:
+        return _descend(search, network, start)
+    given = _descend(search, network, start, FIRST_STEPS)
+    if given.score < OF_CHANCE * search.target.chance.value:
+        return given
+    best = lowest(_descend(search, network, network.start_from_data()), given)
+    return lowest(given, _descend(search, network, given.point)) if best is given else best
+
+
+def _descend(search: Search, network: NetworkSearch, start: Floats, steps: int = MOST_STEPS) -> Fit:
+    def is_done(values: list[float], _point: Floats) -> bool:
+        return values[-1] < OF_CHANCE * search.target.chance.value or search.has_stalled(values)
+
+    found = Fit(*search.descend(network.value_and_grad, start, network.theta, is_done, steps))
+    return found if found.score < math.inf else Fit(network.value(start), start)
 
 
 def _fit_parameters(search: Search) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,17 @@ WINDOW = 50  # steps, over which progress is measured
 Point = tuple[float, Floats]  # a value, and where it is
 ToTheta = Callable[[Floats], Floats]
 IsDone = Callable[[list[float], Floats], bool]  # given a run's values so far, and its latest point
+
+
+class Fit(NamedTuple):
+    """Where a network's search from one start has ended."""
+
+    score: float  # which compares it with another start's
+    point: Floats
+    misfit: str | None = None  # if held-out rows have shown one
+
+
+Scored = TypeVar("Scored", Point, Fit)
 
 
 class Resampled(Exception):
@@ -114,5 +125,5 @@ class Search:
         return (values[-1], found.x) if values else (math.inf, start)
 
 
-def lowest(*points: Point) -> Point:
+def lowest(*points: Scored) -> Scored:
     return min(points, key=lambda point: math.inf if math.isnan(point[0]) else point[0])
