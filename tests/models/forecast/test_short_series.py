@@ -120,3 +120,31 @@ def test_a_new_product_that_has_not_sold_yet_may_sell():
     paths = fr.fit_forecaster(panel, 7, rng=0, steps=0).sample(1000, {0: [0, 0], 1: [500]}, 0)
     assert paths[0].mean() > 0.1
     assert paths[1].mean() == pytest.approx(500, rel=0.25)
+
+
+@pytest.mark.parametrize("length", [60, 300])
+def test_zeros_after_a_fit_in_logs_are_a_shutdown(length):
+    y = np.exp(5 + np.cumsum(np.random.default_rng(0).normal(0, 0.08, length)))
+    forecaster = fr.fit_forecaster(y, 4, rng=0, steps=0)
+    assert "in logs" in forecaster.summary()
+
+    def paths(*later):
+        return forecaster.sample(1000, np.concatenate([y, *later]), rng=0)
+
+    closed, reopened = paths(np.zeros(20)), paths(np.zeros(20), y[-1:])
+    assert 0.9 < np.mean(closed == 0) < 1
+    assert reopened.min() > 0
+    for level in (np.median(reopened), np.median(paths([0])), np.median(closed[closed > 0])):
+        assert level == pytest.approx(y[-1], rel=0.3)
+    assert np.mean(paths(np.tile([0, *y[-3:]], 20)) == 0) == pytest.approx(0.25, abs=0.08)
+
+
+@pytest.mark.parametrize("gap", [100, 3000])
+def test_a_long_gap_invents_no_trend(gap):
+    counts = np.random.default_rng(1).poisson(30, 300).astype(float)
+    steps = np.random.default_rng(0).poisson(3, 300).astype(float)
+    for y, truth in ((counts, 30), (steps.cumsum(), steps.sum() + 3 * gap)):
+        history = np.append(y, np.full(gap, np.nan))
+        paths = fr.fit_forecaster(y, 4, rng=0, steps=0).sample(300, history, rng=0)[0]
+        assert paths.mean() == pytest.approx(truth, rel=0.1)
+        assert paths.min() < truth < paths.max()

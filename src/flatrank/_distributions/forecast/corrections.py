@@ -63,3 +63,27 @@ def blended(features: StepFeatures, shares: tuple[float, float]) -> StepFeatures
     errors = features.errors.copy()
     errors[0] += shares[1] * errors[-1]
     return features._replace(base=features.base + shares[0] * features.terms[-1], errors=errors)
+
+
+def tethered(
+    features: StepFeatures, centre: Floats, spread: Floats, base: BaseMoments, trained: int
+) -> StepFeatures:
+    """Past the steps that were trained on, a correction keeps within the range that it had on them.
+
+    A chance slope would grow without end. As far as the base drifts on, the spread grows as its own
+    does, since it knows how unsure a drift is. `centre` and `spread` are `Predictive.locate`'s.
+    """
+    shape = base.means.shape
+    corrections = (features.latest + features.unit * centre).reshape(shape) - base.means
+    known, spread = corrections[:, :trained], spread.reshape(shape)
+    kept = corrections.clip(known.min(axis=1, keepdims=True), known.max(axis=1, keepdims=True))
+    ratios = base.deviations / spread
+    ratios[:, :trained] = ratios[:, [known.shape[1] - 1]]
+    lacking = spread * np.sqrt((ratios - ratios[:, :1]).clip(0)) * np.sqrt(ratios + ratios[:, :1])
+    lacking = np.minimum(lacking, np.abs(base.means - base.means[:, [known.shape[1] - 1]]))
+    # The base takes a point mass for noise, so its spread says little of the other values'.
+    lacking = lacking.ravel() * (not len(features.point_mass_rates)) / features.unit
+    return features._replace(
+        base=features.base + (kept - corrections).ravel() / features.unit,
+        doubt=np.hypot(features.doubt, lacking),
+    )

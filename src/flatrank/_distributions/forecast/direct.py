@@ -17,11 +17,12 @@ from ..base import CHUNK_VALUES, refuse_overflow
 from ..summary import atom_phrases, listed, support_phrases
 from ..transforms.column import restrict
 from .autoregression import Autoregression
-from .corrections import BaseMoments, base_moments, blended, with_base
+from .corrections import BaseMoments, base_moments, blended, tethered, with_base
 from .dependence import shared_noise
 from .features import FeatureExtractor, StepFeatures
 from .histories import History, known_after
 from .predictive import Predictive
+from .shutdowns import draw_shutdowns
 from .structural import Signal, StructuralModel
 from .variable import Variable
 
@@ -117,13 +118,15 @@ class DirectForecasts:
                 draws, is_unlike = self._corrected(backend, batch, delay, shocks)
             if is_unlike.any():
                 draws[:, is_unlike] = self._uncorrected(backend, batch, shocks, rng)[:, is_unlike]
-            for j, variable, amounts in zip(free, self._variables, draws, strict=True):
-                if variable.is_total:
-                    latest = np.concatenate(
-                        [_latest(each.values[j])[each.ends - 1] for each in batch]
+            for v, (j, variable, amounts) in enumerate(
+                zip(free, self._variables, draws, strict=True)
+            ):
+                if variable.logged and self.bases:
+                    amounts[:, delay:] *= ~draw_shutdowns(
+                        self._pasts(batch, v, delay), horizon, size, rng
                     )
-                    totals = latest[:, None, None] + amounts.cumsum(axis=1)
-                    amounts = restrict(totals, *self.supports[j])
+                if variable.is_total:
+                    amounts = self._totals(backend, batch, v, amounts, shocks[v, :, :delay], rng)
                 out[j, places] = amounts[:, delay:]
         for j in sorted(set(range(len(out))) - set(free)):
             implied = self.offsets[j] + np.tensordot(self.slopes[j], out[free], 1)
@@ -180,9 +183,11 @@ class DirectForecasts:
         """
         owners = np.repeat(np.arange(len(histories)), [len(each.ends) for each in histories])
         ends, kinds = np.concatenate([each.ends for each in histories]), list[Any]()
+        in_logs = [variable.logged and not variable.is_total for variable in self._variables]
         has_mass = any(variable.point_mass is not None for variable in self._variables)
         for history in histories:
-            is_seen = ~np.isnan(history.values[list(self.free)]).all(axis=0)
+            values = history.values[list(self.free)]
+            is_seen = ~(np.isnan(values) | (np.array(in_logs)[:, None] & (values <= 0))).all(axis=0)
             last = np.maximum.accumulate(is_seen * np.arange(1, is_seen.size + 1))[history.ends - 1]
             is_long = self.usable(history.values)[0][history.ends] >= self.lags
             kinds += zip(
@@ -198,6 +203,32 @@ class DirectForecasts:
                 pairs = zip(members, np.split(ends[places] - delay, firsts[1:]), strict=True)
                 batch = [histories[k]._replace(ends=at) for k, at in pairs]
                 yield places, batch, delay, bool(is_corrected)
+
+    def _pasts(self, batch: list[History], v: int, delay: int) -> Iterator[Floats]:
+        """A variable's amounts before each origin, as far back as its base looks."""
+        for history in batch:
+            amounts = self._variables[v].amounts(history.values[self.free[v]])
+            yield from (amounts[:end][-self.bases[v].memory :] for end in history.ends + delay)
+
+    def _totals(
+        self,
+        backend: Backend,
+        batch: list[History],
+        v: int,
+        steps: Floats,
+        gap_noise: Floats,
+        rng: np.random.Generator,
+    ) -> Floats:
+        """A running total, from its steps (origins, steps, size), which start with a gap's.
+
+        A gap's sum is the base's, whose errors persist, and is cut off at 0 only as a whole.
+        """
+        j, delay = self.free[v], gap_noise.shape[1]
+        latest = np.concatenate([_latest(each.values[j])[each.ends - 1] for each in batch])
+        if delay > 1 and not self._variables[v].logged:
+            gap = self.bases[v].paths(backend, self._signals(batch, delay)[v], gap_noise, rng)
+            steps[:, :delay] = gap.mean(axis=1, keepdims=True).clip(0)
+        return restrict(latest[:, None, None] + steps.cumsum(axis=1), *self.supports[j])
 
     def _uncorrected(
         self, backend: Backend, batch: list[History], noise: Floats, rng: np.random.Generator
@@ -254,9 +285,9 @@ class DirectForecasts:
         origins, ahead = np.divmod(np.arange(count * steps), steps)
         features = extractor.extract(windows, known, self.autoregression, origins, ahead + 1)
         for v, base in enumerate(self.bases):
-            features[v] = blended(
-                with_base(features[v], moments[v], origins, growth[v]), base.shares
-            )
+            own = blended(with_base(features[v], moments[v], origins, growth[v]), base.shares)
+            located = self.predictives[v].locate(own, growth[v])
+            features[v] = tethered(own, *located, moments[v], int(self.predictives[v].farthest))
         return features
 
     def _highest(self, batch: list[History]) -> Floats:

@@ -34,11 +34,8 @@ class Variable:
         return np.where(steps < 0, np.nan, steps)
 
     def levels(self, amounts: Floats) -> Floats:
-        """In logs, a value that is not positive counts as a hundredth of the least before it."""
-        if not self.logged:
-            return amounts
-        least = np.fmin.accumulate(np.where(amounts > 0, amounts, np.nan))
-        return np.log(np.where(amounts <= 0, least / 100, amounts))
+        """In logs, a value that is not positive is a shutdown, and says nothing of the level."""
+        return np.log(np.where(amounts > 0, amounts, np.nan)) if self.logged else amounts
 
     def from_levels(self, levels: Floats, highest: Floats) -> Floats:
         """Heavy tails in logs have no mean, so far above `highest` the inverse is a line."""
