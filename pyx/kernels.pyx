@@ -4,7 +4,7 @@ cimport numpy as cnp
 from cython.parallel cimport prange, threadid
 from libc.math cimport (INFINITY, M_LN2, M_LOG2E, M_SQRT2, NAN, ceil, copysign, exp, fabs, isfinite,
                         isnan, log, log2, sqrt)
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memmove, memset
 
 from simd cimport *  # no-cython-lint
@@ -37,8 +37,10 @@ include "losses/flatness.pxi"
 include "losses/smooth_rank.pxi"
 include "losses/legendre.pxi"
 
-include "optimize/fused.pxi"
+include "optimize/sorted_draws.pxi"
+include "optimize/sorted_ranks.pxi"
 include "optimize/fused_losses.pxi"
+include "optimize/fused.pxi"
 include "optimize/adam.pxi"
 include "optimize/batches.pxi"
 include "optimize/descent.pxi"

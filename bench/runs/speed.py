@@ -124,18 +124,24 @@ def report(compare, default_cases, options):
 
 
 def report_steps(options):
-    """A step of Adam on 128 rows, for each loss and a 1-10-1 network in the data's units."""
+    """A step of Adam on 128 rows, for each loss and ten hidden units in the data's units."""
     print_header("loss", "µs", "µs with each step called from Python")
     rng = np.random.default_rng(0)
     y, x = mixture(10_000, rng), rng.normal(size=(10_000, 3))
-    losses = ("RankMoments", "RankLoss", "BumpLoss", "EnergyScore", "PooledRankLoss")
-    for loss, inputs in [*((loss, None) for loss in losses), ("RankMoments", x)]:
-        net = fr.MLP([1 if inputs is None else 4, 10, 1], dtype=options.dtype).scaled_to(y, inputs)
-        objective = fr.Objective(net, y, getattr(fr, loss)(), x=inputs, rng=0)
+    names = ("RankMoments", "RankLoss", "BumpLoss", "EnergyScore", "PooledRankLoss")
+    cases = {name: (getattr(fr, name)(), y, None) for name in names} | {
+        "RankMoments with x": (fr.RankMoments(), y, x),
+        "RankLoss + EnergyScore": (fr.RankLoss() + fr.EnergyScore(), y, None),
+        "Sliced(RankLoss(), 8), two columns": (fr.Sliced(fr.RankLoss(), 8), x[:, :2], None),
+    }
+    for name, (loss, observed, inputs) in cases.items():
+        widths = [observed.ndim + (0 if inputs is None else 3), 10, observed.ndim]
+        net = fr.MLP(widths, dtype=options.dtype).scaled_to(observed, inputs)
+        objective = fr.Objective(net, observed, loss, x=inputs, rng=0)
         run = partial(fr.minimize, objective, net.init(0), "adam", 1000, ADAM_RATE, 128)
         calls = {"compiled": run, "single": partial(without_compiled_steps, run)}
         times = (f"{1e3 * seconds:.0f}" for seconds in median_seconds(calls, 3).values())
-        print_row(loss + " with x" * (inputs is not None), *times)
+        print_row(name, *times)
 
 
 def without_compiled_steps(run):

@@ -105,7 +105,8 @@ static inline vec zip_halves(vec a, vec b, int half) {
 }
 
 /* For each lane i and k < 4, gather_quads sets four[k][i] = table[at[i] + k], and scatter_quads adds
-   four[k][i] to sums[at[i] + k]. The processors' own gathers are slower. */
+   four[k][i] to sums[at[i] + k]. The processors' own gathers are slower. add_lane_sums adds all
+   the lanes of four[k] to sums[k]. */
 #if defined(__SSE2__) && REAL_BYTES == 4
 static inline void transpose_within_quads(vec* four) {
     vec e = INTRINSIC(unpacklo)(four[0], four[2]), f = INTRINSIC(unpacklo)(four[1], four[3]);
@@ -139,7 +140,23 @@ static inline void scatter_quads(double* sums, const int32_t* at, vec* four) {
 #endif
     }
 }
+static inline void add_lane_sums(double* sums, vec* four) {
+    transpose_within_quads(four);
+    vec quads = (four[0] + four[1]) + (four[2] + four[3]);
+    quad total = QUAD(&quads);
+    for (int q = 4; q < LANES; q += 4) total += QUAD((real*)&quads + q);
+    for (int k = 0; k < 4; k++) sums[k] += total[k];
+}
 #else
+static inline void add_lane_sums(double* restrict sums, vec* restrict four) {
+    for (int k = 0; k < 4; k++) {
+        real lanes[LANES];
+        EACH_LANE lanes[i] = four[k][i];
+        _Pragma("GCC unroll 4") for (int half = LANES / 2; half; half /= 2)
+            for (int i = 0; i < half; i++) lanes[i] += lanes[i + half];
+        sums[k] += lanes[0];
+    }
+}
 static inline void gather_quads(const real* table, const int32_t* at, vec* four) {
     for (int k = 0; k < 4; k++) {
         vec terms = {0};

@@ -32,6 +32,7 @@ cdef extern from "simd.h" nogil:
     vec zip_halves(vec a, vec b, int half)
     void gather_quads(const real* table, const int32_t* at, vec* four)
     void scatter_quads(double* sums, const int32_t* at, vec* four)
+    void add_lane_sums(double* sums, vec* four)
     wide multiply_low_words(wide a, uint32_t b)
     unsigned flush_subnormals()
     void restore_subnormals(unsigned flags)

@@ -6,6 +6,7 @@
 
 cdef enum:
     GROUP_VECTORS = 8  # of observations, whose sigmoids are worked out together
+    GROUP_ROWS = GROUP_VECTORS * LANES
     GROUPS_PER_DRAIN = 8  # float32 counts move to float64 this often
 
 
@@ -52,73 +53,96 @@ cdef inline void read_odds(const real* samples, Py_ssize_t rows, Py_ssize_t draw
         odds[k] = sigmoids_of(Reduced(odds[k].p, odds[k].q))
 
 
-cdef Group compare_group(const ComparisonJob* job, Py_ssize_t slice_, Py_ssize_t first,
-                         Py_ssize_t stop, vec* scratch) noexcept nogil:
+cdef inline Group group_at(const ComparisonJob* job, Py_ssize_t first, Py_ssize_t stop,
+                           vec* scratch) noexcept nogil:
     """The group that starts at vector `first`, and ends by vector `stop`."""
-    cdef Py_ssize_t v, row, left, vectors = min(GROUP_VECTORS, stop - first), draws = job.draws
-    cdef Odds* odds = <Odds*>scratch
-    cdef const real* samples
-    cdef vec y, sharpness = splat(job.sharpness), jitter = splat(0)
-    for v in range(vectors):
-        row = (first + v) * LANES
-        left = job.rows - row
-        samples = job.samples + slice_ * draws * job.rows + row
-        y = load(job.y + slice_ * job.rows + row, left)
-        if job.jitter != NULL:
-            jitter = load(job.jitter + slice_ * job.rows + row, left)
-        if left >= LANES:
-            read_odds(samples, job.rows, draws, y, jitter, sharpness, LANES, odds + v * (draws + 1))
-        else:
-            read_odds(samples, job.rows, draws, y, jitter, sharpness, left, odds + v * (draws + 1))
     cdef const real* weights = job.weights
     if weights != NULL:
         weights += first * LANES
-    return Group(job.rows - first * LANES, vectors, draws, weights, odds,
-                 scratch + odds_vectors(draws))
+    return Group(job.rows - first * LANES, min(GROUP_VECTORS, stop - first), job.draws, weights,
+                 <Odds*>scratch, scratch + odds_vectors(job.draws))
+
+
+cdef void compare(const ComparisonJob* job, Group group, Py_ssize_t first, const real* samples,
+                  Py_ssize_t step) noexcept nogil:
+    """Fills in its odds. It starts at y[first], and a row's samples are `step` apart."""
+    cdef Py_ssize_t v, left, draws = job.draws
+    cdef vec y, sharpness = splat(job.sharpness), jitter = splat(0)
+    cdef Odds* odds = group.odds
+    for v in range(group.vectors):
+        left = group.rows - v * LANES
+        y = load(job.y + first + v * LANES, left)
+        if job.jitter != NULL:
+            jitter = load(job.jitter + first + v * LANES, left)
+        if left >= LANES:
+            read_odds(samples + v * LANES, step, draws, y, jitter, sharpness, LANES, odds)
+        else:
+            read_odds(samples + v * LANES, step, draws, y, jitter, sharpness, left, odds)
+        odds += draws + 1
+
+
+cdef inline Group compare_group(const ComparisonJob* job, Py_ssize_t slice_, Py_ssize_t first,
+                                Py_ssize_t stop, vec* scratch) noexcept nogil:
+    cdef Group group = group_at(job, first, stop, scratch)
+    compare(job, group, slice_ * job.rows + first * LANES,
+            job.samples + slice_ * job.draws * job.rows + first * LANES, job.rows)
+    return group
+
+
+cdef inline void drain_counts(vec* counts, double* totals, Py_ssize_t bins) noexcept nogil:
+    cdef Py_ssize_t m
+    for m in range(bins):
+        totals[m] += lane_sum(counts + m)
+        counts[m] = splat(0)
+
+
+cdef void write_slopes(Group group, real factor, real* d_samples, Py_ssize_t step) noexcept nogil:
+    """After a CountBackward: factor times the weighted gradient in the logits."""
+    cdef vec[GROUP_VECTORS] slopes
+    cdef Py_ssize_t k, v, bins = group.draws + 1
+    for v in range(group.vectors):
+        slopes[v] = splat(factor) * row_weights(group.weights, v * LANES, group.rows)
+    for k in range(group.draws):
+        if group.rows >= GROUP_ROWS and group.vectors == GROUP_VECTORS:
+            for v in range(GROUP_VECTORS):
+                (<vec*>d_samples)[v] = slopes[v] * group.odds[v * bins + k].p
+        else:
+            for v in range(group.vectors):
+                store(d_samples + v * LANES, slopes[v] * group.odds[v * bins + k].p,
+                      group.rows - v * LANES)
+        d_samples += step
 
 
 cdef void count_block(const void* data, Py_ssize_t block, vec* counts) noexcept nogil:
     cdef const ComparisonJob* job = <const ComparisonJob*>data
-    cdef Py_ssize_t m, _group, bins = job.draws + 1, vectors = ceil_divide(job.rows, LANES)
+    cdef Py_ssize_t _group, bins = job.draws + 1, vectors = ceil_divide(job.rows, LANES)
     cdef Py_ssize_t first = block_start(block % job.blocks, job.blocks, vectors)
     cdef Py_ssize_t stop = block_start(block % job.blocks + 1, job.blocks, vectors)
     cdef double* totals = job.partials + block * padded(bins)
     memset(totals, 0, bins * sizeof(double))
+    memset(counts, 0, bins * sizeof(vec))
     while first < stop:
-        memset(counts, 0, bins * sizeof(vec))
         for _group in range(min(GROUPS_PER_DRAIN, ceil_divide(stop - first, GROUP_VECTORS))):
             job.count(compare_group(job, block // job.blocks, first, stop, counts + bins),
                       job.width, counts)
             first += GROUP_VECTORS
-        for m in range(bins):
-            totals[m] += lane_sum(counts + m)
+        drain_counts(counts, totals, bins)
 
 
 cdef void count_backward_block(const void* data, Py_ssize_t block, vec* d_counts) noexcept nogil:
     cdef const ComparisonJob* job = <const ComparisonJob*>data
-    cdef Py_ssize_t k, v, bins = job.draws + 1, vectors = ceil_divide(job.rows, LANES)
+    cdef Py_ssize_t k, bins = job.draws + 1, vectors = ceil_divide(job.rows, LANES)
     cdef Py_ssize_t first = block_start(block % job.blocks, job.blocks, vectors)
     cdef Py_ssize_t stop = block_start(block % job.blocks + 1, job.blocks, vectors)
     cdef Py_ssize_t slice_ = block // job.blocks
-    cdef real* d_samples
+    cdef real* d_samples = job.d_samples + slice_ * job.draws * job.rows
     cdef Group group
-    cdef vec[GROUP_VECTORS] slopes
     for k in range(bins):
         d_counts[k] = splat(job.d_counts[slice_ * bins + k])
     while first < stop:
         group = compare_group(job, slice_, first, stop, d_counts + bins)
         job.count_backward(group, job.width, d_counts)
-        for v in range(group.vectors):
-            slopes[v] = splat(-job.sharpness) * row_weights(group.weights, v * LANES, group.rows)
-        for k in range(job.draws):
-            d_samples = job.d_samples + (slice_ * job.draws + k) * job.rows + first * LANES
-            if group.rows >= GROUP_VECTORS * LANES and group.vectors == GROUP_VECTORS:
-                for v in range(GROUP_VECTORS):
-                    (<vec*>d_samples)[v] = slopes[v] * group.odds[v * bins + k].p
-            else:
-                for v in range(group.vectors):
-                    store(d_samples + v * LANES, slopes[v] * group.odds[v * bins + k].p,
-                          group.rows - v * LANES)
+        write_slopes(group, -job.sharpness, d_samples + first * LANES, job.rows)
         first += GROUP_VECTORS
 
 

@@ -185,12 +185,11 @@ cdef void add_small_gradient(const vec* inputs, const vec* d_out, vec* d_weights
 
 
 cdef void transpose_panel(const real* source, real* panel, Py_ssize_t outputs) noexcept nogil:
-    """panel[row, o] = source[o, row], and 0 from there to the end of the last vector."""
-    cdef Py_ssize_t o, row
-    transpose_into(source, TILE_ROWS, panel, TILE_ROWS, outputs, TILE_ROWS)
-    for o in range(outputs, round_up(outputs, LANES)):
-        for row in range(TILE_ROWS):
-            panel[row * TILE_ROWS + o] = 0
+    """panel[row, o] = source[o, row]. It fills up the last vector with whatever follows source.
+
+    Whole squares are far quicker to turn, and the sums in those lanes are never read.
+    """
+    transpose_into(source, TILE_ROWS, panel, TILE_ROWS, round_up(outputs, LANES), TILE_ROWS)
 
 
 cdef inline void panel_block(const vec* inputs, const vec* panel, vec* d_weights, Py_ssize_t i,

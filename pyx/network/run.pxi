@@ -1,6 +1,18 @@
 # A network as a generator: noise to draws by the quickest path, and the way back to theta.
 # Needs: arrays, network, table.
 
+cdef inline Py_ssize_t tiled_draws(Py_ssize_t total, Py_ssize_t draws) noexcept nogil:
+    """The draws for each row, or 1 if so few rows would leave their tiles too empty."""
+    return 1 if round_up(total // draws, TILE_ROWS) * draws > total + total // RAGGED else draws
+
+
+cpdef Table find_table(Network network, cnp.ndarray theta, cnp.ndarray noise, Py_ssize_t draws,
+                       policy):
+    """With its grid; or None if none pays."""
+    cdef Table table = Table(network, theta, noise, tiled_draws(noise.shape[1], draws), policy)
+    return table if table.find_grid() else None
+
+
 cdef class Run:
     """`out` (n_out, K * n) for noise (columns, K * n) and x (features, n) or None."""
 
@@ -12,17 +24,16 @@ cdef class Run:
     cdef object policy
 
     def __init__(self, Network network not None, cnp.ndarray theta, cnp.ndarray noise not None,
-                 cnp.ndarray x, Py_ssize_t draws, cnp.ndarray tape, bint may_tabulate, policy):
-        cdef Py_ssize_t total = noise.shape[1], rows = total // draws
-        if round_up(rows, TILE_ROWS) * draws > total + total // RAGGED:
+                 cnp.ndarray x, Py_ssize_t draws, cnp.ndarray tape, Table table, policy):
+        cdef Py_ssize_t total = noise.shape[1]
+        if tiled_draws(total, draws) < draws:
             x, draws = None if x is None else x[:, None].repeat(draws, 1).reshape(len(x), -1), 1
         self.network, self.theta, self.noise, self.x = network, theta, noise, x
         self.draws, self.tape, self.policy = draws, tape, policy
         self.out = new_matrix(network.blank.layers[network.blank.depth - 1].n_out, total, REAL)
-        cdef Table table = Table(network, theta, noise, draws, policy) if may_tabulate else None
-        if table is not None and table.find_grid():
+        self.table = table
+        if table is not None:
             table.read(self.out)
-            self.table = table
         else:
             network.forward(theta, noise, x, draws, self.out, tape, policy)
 

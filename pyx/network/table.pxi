@@ -164,56 +164,81 @@ cdef class Table:
         grid.values, grid.blocks = grid.faults + grid.nodes, forward_blocks(&grid.network, tiles)
         return run_blocks(survey_block, grid, grid.blocks, grid.network.record_vectors, self.policy)
 
-    cdef int read(self, cnp.ndarray out) except -1:
+    cdef cnp.ndarray tabulate(self):
+        """Once the grid is found. Returns the array that holds the table."""
         cdef LookupJob* job = &self.job
-        cdef Py_ssize_t o, count = job.rows * job.draws
+        cdef Py_ssize_t o
         job.origin, job.entries = self.grid.first + STENCIL // 2 - 2, self.grid.nodes - STENCIL + 3
-        job.per_step, job.outputs = 1 / self.grid.step, <real*>data_of(out, REAL, job.n_out * count)
-        job.blocks = count_blocks(ceil_divide(job.rows, TILE_ROWS),
-                                  ceil_divide(4096, TILE_ROWS * job.draws))
         cdef cnp.ndarray table = new_matrix(job.n_out, job.entries * STENCIL, REAL)
-        cdef cnp.ndarray lists = new_vector(job.blocks + count, cnp.NPY_INTP)
-        job.table, job.stray_counts = <real*>cnp.PyArray_DATA(table), <Py_ssize_t*>lists.data
-        job.strays = job.stray_counts + job.blocks
+        job.per_step, job.table = 1 / self.grid.step, <real*>table.data
         for o in range(job.n_out):
             fill_table(&self.grid, self.grid.values + o * self.grid.nodes,
                        <real*>job.table + o * job.entries * STENCIL)
-        run_blocks(look_up_block, job, job.blocks, 0, self.policy)
-        self.gather_points()
-        return self.read_strays()
+        return table
 
-    cdef int gather_points(self) except -1:
-        """Joins the blocks' strays, and sets `points` to the nodes and then the strays' inputs."""
+    cdef real* make_points(self, Py_ssize_t strays) except NULL:
+        """`points` are the nodes and then the strays' inputs. Returns where those go."""
+        cdef Py_ssize_t j
+        self.points = new_matrix(1, self.grid.nodes + strays, REAL)
+        cdef real* points = <real*>self.points.data
+        for j in range(self.grid.nodes):
+            points[j] = <int32_t>(self.grid.first + j) * self.grid.step
+        return points + self.grid.nodes
+
+    cdef cnp.ndarray stray_outputs(self):
+        cdef cnp.ndarray out = new_matrix(self.job.n_out, self.points.shape[1] - self.grid.nodes,
+                                          REAL)
+        if out.shape[1]:
+            self.network.forward(self.theta, self.points[:, self.grid.nodes:], None, 1, out, None,
+                                 self.policy)
+        return out
+
+    cdef cnp.ndarray pull_points_back(self, const double* partials, Py_ssize_t blocks,
+                                      cnp.ndarray d_points):
+        """d_theta, from the blocks' moments and d_points (n_out, points) with its strays' part."""
+        cdef Py_ssize_t o, size = self.job.entries * STENCIL
+        cdef cnp.ndarray moments = add_partials(partials, 1, blocks, self.job.n_out * size,
+                                                self.policy)
+        cdef cnp.ndarray scratch = new_matrix(STENCIL, self.grid.nodes + LANES, REAL)
+        for o in range(self.job.n_out):
+            fill_table_backward(&self.grid, <double*>moments.data + o * size, <real*>scratch.data,
+                                <real*>d_points.data + o * d_points.shape[1])
+        return self.network.pull_back(self.theta, self.points, None, 1, d_points, None, None,
+                                      self.policy)
+
+    cdef int read(self, cnp.ndarray out) except -1:
         cdef LookupJob* job = &self.job
-        cdef Py_ssize_t block, j, found = 0, nodes = self.grid.nodes
+        cdef Py_ssize_t o, j, count = job.rows * job.draws
+        _table = self.tabulate()
+        job.outputs = <real*>data_of(out, REAL, job.n_out * count)
+        job.blocks = count_blocks(ceil_divide(job.rows, TILE_ROWS),
+                                  ceil_divide(4096, TILE_ROWS * job.draws))
+        cdef cnp.ndarray lists = new_vector(job.blocks + count, cnp.NPY_INTP)
+        job.stray_counts = <Py_ssize_t*>lists.data
+        job.strays = job.stray_counts + job.blocks
+        run_blocks(look_up_block, job, job.blocks, 0, self.policy)
+        cdef Py_ssize_t found = self.join_strays()
+        cdef real* points = self.make_points(found)
+        for j in range(found):
+            points[j] = job.inputs[job.strays[j]]
+        cdef cnp.ndarray direct = self.stray_outputs()
+        for o in range(job.n_out):
+            for j in range(found):
+                job.outputs[o * count + job.strays[j]] = (<real*>direct.data)[o * found + j]
+        return 0
+
+    cdef Py_ssize_t join_strays(self) except -1:
+        """Makes one list of the blocks', and returns its length."""
+        cdef LookupJob* job = &self.job
+        cdef Py_ssize_t block, found = 0
         for block in range(job.blocks):
             memmove(job.strays + found, job.strays + block_rows(job, block).first * job.draws,
                     job.stray_counts[block] * sizeof(Py_ssize_t))
             found += job.stray_counts[block]
         self.strays = new_vector(found, cnp.NPY_INTP)
-        self.points = new_matrix(1, nodes + found, REAL)
         memcpy(self.strays.data, job.strays, found * sizeof(Py_ssize_t))
         job.strays = <Py_ssize_t*>self.strays.data
-        cdef real* points = <real*>self.points.data
-        for j in range(nodes):
-            points[j] = <int32_t>(self.grid.first + j) * self.grid.step
-        for j in range(found):
-            points[nodes + j] = job.inputs[job.strays[j]]
-        return 0
-
-    cdef int read_strays(self) except -1:
-        cdef const LookupJob* job = &self.job
-        cdef Py_ssize_t o, j, found = self.strays.shape[0]
-        if not found:
-            return 0
-        cdef cnp.ndarray out = new_matrix(job.n_out, found, REAL)
-        self.network.forward(self.theta, self.points[:, self.grid.nodes:], None, 1, out, None,
-                             self.policy)
-        for o in range(job.n_out):
-            for j in range(found):
-                job.outputs[o * job.rows * job.draws + job.strays[j]] = (
-                    (<real*>out.data)[o * found + j])
-        return 0
+        return found
 
     cdef cnp.ndarray pull_back(self, cnp.ndarray d_out):
         cdef LookupJob job = self.job
@@ -224,15 +249,9 @@ cdef class Table:
         cdef cnp.ndarray partials = new_matrix(job.blocks, padded(size), FLOAT64)
         job.partials = <double*>partials.data
         run_blocks(spread_block, &job, job.blocks, ceil_divide(8 * size, sizeof(vec)), self.policy)
-        cdef cnp.ndarray moments = add_partials(job.partials, 1, job.blocks, size, self.policy)
         cdef cnp.ndarray d_points = new_matrix(job.n_out, nodes + found, REAL)
-        cdef cnp.ndarray scratch = new_matrix(STENCIL, nodes + LANES, REAL)
-        cdef real* d_values = <real*>d_points.data
         for o in range(job.n_out):
-            fill_table_backward(&self.grid, <double*>moments.data + o * job.entries * STENCIL,
-                                <real*>scratch.data, d_values)
             for j in range(found):
-                d_values[nodes + j] = job.outputs[o * count + job.strays[j]]
-            d_values += nodes + found
-        return self.network.pull_back(self.theta, self.points, None, 1, d_points, None, None,
-                                      self.policy)
+                (<real*>d_points.data)[o * (nodes + found) + nodes + j] = (
+                    job.outputs[o * count + job.strays[j]])
+        return self.pull_points_back(job.partials, job.blocks, d_points)

@@ -152,7 +152,7 @@ cdef void forward_tile(const NetworkJob* job, Py_ssize_t tile, vec* record,
 
 cdef void backward_tile(const NetworkJob* job, Py_ssize_t tile, const vec* record, Share share,
                         vec* sums, vec* panel) noexcept nogil:
-    """panel is scratch, followed by room for two of the widest layer."""
+    """panel is scratch, followed by room for two of the widest layer and LANES features more."""
     cdef vec* d_out = panel + TILE_ROWS * TILE_VECTORS
     cdef vec* d_in = d_out + job.widest * TILE_VECTORS
     cdef Lookahead fetch = lookahead(job, record)
@@ -225,7 +225,8 @@ cdef void add_tiles(const NetworkJob* job, Py_ssize_t first, Py_ssize_t stop, ve
 
 
 cdef inline Py_ssize_t backward_vectors(const NetworkJob* job) noexcept nogil:
-    return job.record_vectors + job.share_vectors + (TILE_ROWS + 2 * job.widest) * TILE_VECTORS
+    return job.record_vectors + job.share_vectors + (
+        TILE_ROWS + 2 * job.widest + LANES) * TILE_VECTORS
 
 
 cdef void drain_gradient(const NetworkJob* job, const vec* sums, double* gradient, Py_ssize_t part,

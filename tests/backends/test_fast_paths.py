@@ -7,6 +7,7 @@ import threading
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import flatrank as fr
 from flatrank._backends import cpu
@@ -17,6 +18,7 @@ from support import assert_same_bits, small_problem
 @pytest.mark.parametrize("loss", [fr.BumpLoss(), 3 * fr.RankLoss()], ids=repr)
 @pytest.mark.parametrize("rows", [10, 3001])
 def test_the_fused_call_gives_the_bits_of_the_separate_kernels(loss, rows, dtype, monkeypatch):
+    monkeypatch.setattr(cpu.CpuBackend, "tabulates", False)  # a table's draws are sorted first
     fused, theta = small_problem(rows, dtype, loss=loss)
     found = (*fused(theta), fused.value(theta))
     assert fused._problem.fused is not None
@@ -54,16 +56,28 @@ def test_compiled_steps_give_the_bits_of_single_ones(
 @pytest.mark.parametrize("features", [0, 2])
 @pytest.mark.parametrize(
     ("loss", "columns"),
-    [(fr.RankMoments(), 1), (fr.RankMoments(), 3), (2 * fr.EnergyScore(), 2), (fr.RankLoss(), 1)],
+    [
+        (fr.RankMoments(), 1),
+        (fr.RankMoments(), 3),
+        (2 * fr.EnergyScore(), 2),
+        (fr.RankLoss(), 1),
+        (fr.PooledRankLoss(8), 1),
+        (fr.PooledRankLoss(8, dual=True), 1),
+        (fr.EnergyScore() + 3 * fr.RankMoments() + fr.BumpLoss(), 1),
+        (fr.Sliced(fr.RankLoss() + fr.EnergyScore(), 5), 3),
+        (fr.Sliced(fr.RankMoments(), 4) + fr.RankMoments(), 2),
+        (fr.Sliced(fr.PooledRankLoss(8, jitter=False), 3), 2),
+    ],
     ids=repr,
 )
 def test_compiled_steps_follow_single_ones_for_each_loss_and_in_any_units(
     loss, columns, features, scaled, batch_size, monkeypatch
 ):
     rng = np.random.default_rng(0)
-    x, weights = (5 * rng.random((300, 2)), rng.integers(3, size=300)) if features else (None, None)
+    x = 5 * rng.random((300, 2)) if features and "Pooled" not in repr(loss) else None
+    weights = rng.integers(3, size=300) if features else None
     y = (rng.gamma(2, size=(300, columns)) * [1, 3, 9][:columns] + 2) * (40 if scaled else 1)
-    net = fr.MLP([columns + features, 30, columns], dtype="float64")
+    net = fr.MLP([columns + (0 if x is None else features), 30, columns], dtype="float64")
     net = net.scaled_to(y, x) if scaled else net
 
     def run():
@@ -78,6 +92,52 @@ def test_compiled_steps_follow_single_ones_for_each_loss_and_in_any_units(
     assert (is_compiled, is_still_compiled) == (True, False)
     for own, other in zip(found, expected, strict=True):
         np.testing.assert_allclose(own, other, rtol=1e-7, atol=1e-9)
+
+
+@pytest.mark.parametrize("loss", [fr.BumpLoss(), 3 * fr.RankLoss()], ids=repr)
+@pytest.mark.parametrize(
+    ("activation", "rows", "draws", "noise"),
+    [
+        ("tanh", 3001, 7, None),
+        ("relu", 130, 96, None),  # with strays at the kinks
+        ("silu", 20_011, 1, stats.cauchy()),  # and off the grid
+        ("elu", 9001, 10, stats.poisson(3)),  # in a few cells
+        pytest.param("tanh", 250_000, 1, None, marks=pytest.mark.slow),
+    ],
+)
+@pytest.mark.parametrize("instructions", cpu.instruction_sets)
+def test_sorted_draws_give_what_the_direct_path_does(
+    activation, rows, draws, noise, loss, dtype, instructions, monkeypatch
+):
+    monkeypatch.setattr(cpu, "instruction_set", instructions)
+    rng = np.random.default_rng(0)
+    y, weights = rng.normal(5, 2, rows), rng.integers(3, size=rows) if draws > 1 else None
+    net = fr.MLP([1, 24, 24, 1], activation, dtype=dtype).scaled_to(y)
+
+    def evaluate(threads):
+        objective = fr.Objective(
+            net, y, loss, draws, None, noise, 0, None, threads, weights=weights
+        )
+        return (*objective(net.init(0)), objective.value(net.init(0)))
+
+    found = evaluate(1)
+    assert_same_bits(found, evaluate(3))
+    assert found[0] == found[2]
+    monkeypatch.setattr(cpu.CpuBackend, "tabulates", False)
+    tolerance = 1e-3 if dtype == "float32" else 1e-10
+    for own, direct in zip(found, evaluate(1), strict=True):
+        np.testing.assert_allclose(own, direct, atol=tolerance * np.abs(direct).max(), rtol=0)
+
+
+def test_whitened_moments_are_fused_too(monkeypatch):
+    y = np.random.default_rng(0).gamma(3, size=2000)
+    fused = fr.Objective(fr.MLP([1, 1]), y, rng=0)
+    found = fused([1.5, 3])
+    assert fused.scale == 2000
+    assert fused._problem.fused is not None
+    monkeypatch.setattr(cpu.CpuBackend, "fuse", lambda *_: None)
+    for own, plain in zip(found, fr.Objective(fr.MLP([1, 1]), y, rng=0)([1.5, 3]), strict=True):
+        np.testing.assert_allclose(own, plain, rtol=1e-10)
 
 
 def test_ctrl_c_ends_compiled_steps_with_a_whole_history():

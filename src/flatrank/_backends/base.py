@@ -115,7 +115,7 @@ class Backend(ABC):
     def fuse(self, fusion: Fusion) -> HostFunction | None:
         """`generate`, the loss and the way back as one call; None if the backend has no such thing.
 
-        For a ranking with no units it has the bits of `rank_counts` and `flatness`.
+        For a ranking with no units or table it has the bits of `rank_counts` and `flatness`.
         """
         return None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
 
@@ -98,12 +99,13 @@ class Basis(NamedTuple):
 
 
 class Moments(NamedTuple):
-    """The loss sum_q weights[q] (the draws' mean feature q - target[q])^2."""
+    """The loss gaps' W gaps, for the gaps between the draws' mean features and the target."""
 
     ranks: RankMap
     basis: Basis
     target: Array  # float64, like the weights
-    weights: Array
+    weights: Array  # W's diagonal; for `Fusion`, W itself will also do
+    row_weights: Array | None = None  # of draws (d, K, n)
 
 
 class MomentsGivenX(NamedTuple):
@@ -117,7 +119,7 @@ class MomentsGivenX(NamedTuple):
     x_orders: int
     scores: RankMap
     y: Array
-    weights: Array | None
+    dimensions: int  # as for `Energy`
 
 
 class Energy(NamedTuple):
@@ -125,20 +127,46 @@ class Energy(NamedTuple):
 
     y: Array
     weights: Array | None
+    dimensions: int  # of each space, over which it is averaged
+
+
+class PooledRanking(NamedTuple):
+    """The flatness of y's ranks among k draws from a pool; if dual, of the pool's among y."""
+
+    y: Array
+    weights: Array | None
+    k: int
+    dual: bool
+    sharpness: float
+    jitter: float  # the scale of the Laplace noise that is added to what is ranked
+    key: int  # of that noise
+
+
+class Slices(NamedTuple):
+    """A loss of the outputs of a linear layer, whose weights `matrix` may draw anew for a key."""
+
+    loss: FusableLoss
+    layer: Architecture
+    theta: Array
+    matrix: Callable[[int], NDArray[np.float64]] | None
+    y: Array
+    projected: Array | None  # the array that is the loss's y, if it reads one
 
 
 class Fusion(NamedTuple):
-    """A network and `weight` times a loss of its outputs, which a backend may run as one call."""
+    """A network and a weighted sum of losses, which a backend may run as one call."""
 
     net: Architecture
     feed: Feed
+    y: Array  # the very arrays that the losses read, so that a descent can refill them
+    weights: Array | None
     units: list[Array] | None  # the centres and scales of y, and then of x, each (columns, 1)
-    loss: FusableLoss
-    weight: float
-    lattice: tuple[int, ...]  # the steps of `fill_pool`, with which a descent refills a pool
+    losses: tuple[FusableLoss, ...]
+    factors: tuple[float, ...]
+    lattice: tuple[int, ...] | None  # for a pool: the steps with which `fill_pool` refills it
 
 
-FusableLoss: TypeAlias = Ranking | Moments | MomentsGivenX | Energy
+FusableLoss: TypeAlias = Ranking | PooledRanking | Moments | MomentsGivenX | Energy | Slices
 
 
 class AdamSettings(NamedTuple):

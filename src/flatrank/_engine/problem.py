@@ -18,7 +18,6 @@ from .._backends import (
     Fusion,
     HostFunction,
     Moments,
-    MomentsGivenX,
     Pullback,
     Scalar,
 )
@@ -43,6 +42,7 @@ def derive_key(key: int, index: int) -> int:
 
 class Chunk(NamedTuple):
     feed: Feed
+    rows: Batch
     observed: list[Any]
 
 
@@ -173,23 +173,25 @@ class Problem:
         net, units, backend = self.generator.architecture, self.generator.units, self.backend
         if net is None or not self.may_fuse or not self._repeats:
             return None
-        feed, [observed] = self._chunk(0)
-        loss, [factor] = self.criterion.terms[0].for_fusing(observed), self.criterion.factors
-        if loss is None or (isinstance(loss, MomentsGivenX) and self.draws == 1):
+        (feed, rows, observed), criterion = self._chunk(0), self.criterion
+        pairs = zip(criterion.terms, observed, strict=True)
+        losses = tuple(filter(None, (term.for_fusing(rows, own) for term, own in pairs)))
+        if len(losses) < len(observed):
             return None
         if units and len(units.x_scales) not in (0, 0 if feed.x is None else len(feed.x)):
             return None
-        if units and isinstance(loss, Moments):  # its map takes the units, at no cost for a draw
-            loss = loss._replace(ranks=loss.ranks.in_units(*units.columns(backend, "float64")[:2]))
-            units = None
+        if units and len(losses) == 1 and isinstance(loss := losses[0], Moments):
+            # Its map takes the units, at no cost for a draw.
+            ranks = loss.ranks.in_units(*units.columns(backend, "float64")[:2])
+            losses, units = (loss._replace(ranks=ranks),), None
         columns = units and units.columns(backend, net.dtype)
-        lattice = lattice_steps(len(feed.noise) - 1)
-        return backend.fuse(Fusion(net, feed, columns, loss, factor, lattice))
+        lattice = lattice_steps(len(feed.noise) - 1) if criterion.traits.pooled else None
+        arrays = rows.y, rows.weights, columns
+        return backend.fuse(Fusion(net, feed, *arrays, losses, criterion.factors, lattice))
 
     @property
     def may_fuse(self) -> bool:
-        is_alone = len(self.criterion.terms) == 1 and self.shards.comm is None
-        return is_alone and self.backend.name == "cpu"
+        return self.shards.comm is None and self.backend.name == "cpu"
 
     @property
     def may_replay(self) -> bool:
@@ -231,7 +233,7 @@ class Problem:
         return new_tape(self.backend, self._plan.tape_size, self.generator.dtype)
 
     def _run(self, theta: Array, index: int, tape: Array | None) -> Pass:
-        feed, observed = self._chunk(index)
+        feed, _, observed = self._chunk(index)
         out, pull_back = self.generator.run(self.backend, theta, feed, tape)
         samples = out if self.criterion.traits.pooled else out.reshape(len(out), self.draws, -1)
         return Pass(tape, self.criterion.compare(self.backend, samples, observed), pull_back)
@@ -247,6 +249,7 @@ class Problem:
         start += self.shards.first_row
         chunk = Chunk(
             Feed(self._pool_noise()) if self.criterion.traits.pooled else self._feed(rows, start),
+            rows,
             self.criterion.observe(self.backend, rows, self.key, start),
         )
         # An entry is never replaced, since a recording may point into it.

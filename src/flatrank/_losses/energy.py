@@ -49,8 +49,8 @@ class EnergyTerm(Term):
     def on_slices(self) -> Term:
         return EnergyTerm(sliced=True)
 
-    def for_fusing(self, observed: _Observed) -> Energy:
-        return Energy(observed.y, observed.weights)
+    def for_fusing(self, batch: Batch, observed: _Observed) -> Energy:
+        return Energy(*observed[:3])
 
     def observe(self, backend: Backend, batch: Batch, key: int, first_row: int) -> _Observed:
         y, weights = batch.y, batch.weights

@@ -86,14 +86,16 @@ class MomentTerm(Term):
     def residual_count(self, draws: int) -> int:
         return len(self.summary.moments.target) + (self.summary.scores is not None)
 
-    def for_fusing(self, observed: _Observed) -> Moments | MomentsGivenX | None:
+    def for_fusing(self, batch: Batch, observed: _Observed) -> Moments | MomentsGivenX | None:
         summary = self.summary
-        if self.traits.is_whitened or self.correction:
+        if self.correction:  # only a direct call has one
             return None
+        moments = summary.moments._replace(row_weights=observed.weights)
         if observed.y is None:
-            return summary.moments if self.pooled else None
+            is_whitened = summary.precision is not None
+            return moments._replace(weights=summary.precision) if is_whitened else moments
         maps = summary.x_ranks, X_ORDERS, summary.scores
-        return MomentsGivenX(summary.moments, *maps, observed.y, observed.weights)
+        return MomentsGivenX(moments, *maps, batch.y, 1 if self.sliced else len(batch.y))
 
     def observe(self, backend: Backend, batch: Batch, key: int, first_row: int) -> _Observed:
         if self.pooled:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .._backends import Backend, Law, Stream
+from .._backends import Backend, Law, PooledRanking, Stream
 from .._core import MAX_K, Array, flag, whole_number
 from .batch import Batch
 from .criterion import Criterion
@@ -71,6 +71,11 @@ class PooledTerm(TemperedTerm):
 
     def residual_count(self, draws: int) -> int:
         return self.k + 1
+
+    def for_fusing(self, batch: Batch, observed: _Observed) -> PooledRanking:
+        jitter = self.jitter and self.temperature
+        settings = self.k, self.dual, self.sharpness(batch.y), jitter or 0.0
+        return PooledRanking(batch.y, batch.weights, *settings, observed.key)
 
     def _jittered(self, backend: Backend, values: Array, key: int, first_row: int) -> Array:
         if not self.jitter:

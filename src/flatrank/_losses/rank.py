@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._backends import Backend, Law, Ranking, Scalar, Stream, select_backend
+from .._backends import Backend, FusableLoss, Law, Ranking, Scalar, Stream, select_backend
 from .._core import MAX_DRAWS, Array, Floats, Seed, finite_array, flag, positive_number, read_result
 from .base import Loss
 from .batch import Batch
@@ -107,8 +107,8 @@ class HistogramTerm(Term):
         gaps = (shares - 1 / totals.shape[1]).ravel()
         return gaps / root, d_shares.reshape(totals.size, slopes.shape[-1]) / root
 
-    def for_fusing(self, observed: Any) -> Ranking | None:
-        return observed if isinstance(observed, Ranking) else None
+    def for_fusing(self, batch: Batch, observed: Any) -> FusableLoss:
+        return Ranking._make(observed)
 
     def compare(self, backend: Backend, samples: Array, observed: Any) -> Comparison:
         return Comparison(

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._backends import Architecture, Backend, Scalar
+from .._backends import Architecture, Backend, Scalar, Slices
 from .._core import MAX_SLICES, Array, Floats, column_scale, combine_scales, whole_number
 from .base import Loss, criterion_of
 from .batch import Batch
@@ -63,27 +64,33 @@ class _Projection:
 
     def __init__(self, backend: Backend, matrix: NDArray[np.float64], dtype: str) -> None:
         self._backend = backend
-        self._layer = Architecture(matrix.shape, ("identity",), dtype)
-        self._theta = backend.asarray(np.append(matrix, np.zeros(matrix.shape[1])), dtype)
+        self.layer = Architecture(matrix.shape, ("identity",), dtype)
+        self.theta = backend.asarray(np.append(matrix, np.zeros(matrix.shape[1])), dtype)
 
     def __call__(self, points: Array) -> Array:
-        out = self._backend.xp.empty((self._layer.widths[1], *points.shape[1:]), points.dtype)
-        self._backend.forward(self._layer, self._theta, _flat(points), _flat(out), None)
+        out = self._backend.xp.empty((self.layer.widths[1], *points.shape[1:]), points.dtype)
+        self._backend.forward(self.layer, self.theta, _flat(points), _flat(out), None)
         return out
 
     def pull_back(self, points: Array, d_out: Array) -> Array:
         d_points = self._backend.xp.empty_like(points)
         self._backend.pull_back(
-            self._layer, self._theta, _flat(points), _flat(d_out), _flat(d_points), None
+            self.layer, self.theta, _flat(points), _flat(d_out), _flat(d_points), None
         )
         return d_points
 
     def pull_back_each(self, d_out: Array) -> Iterator[Array]:
         """Each slice's own part of `pull_back`."""
-        dimensions, slices = self._layer.widths
-        matrix = self._theta[:-slices].reshape(dimensions, slices)
+        dimensions, slices = self.layer.widths
+        matrix = self.theta[:-slices].reshape(dimensions, slices)
         for index, part in enumerate(_flat(d_out)):
             yield (matrix[:, index, None] * part).reshape(dimensions, *d_out.shape[1:])
+
+
+class _Observed(NamedTuple):
+    project: _Projection
+    batch: Batch  # as the term sees it
+    of_term: Any
 
 
 def _flat(array: Array) -> Array:
@@ -127,22 +134,28 @@ class SlicedMean(Term):
     def residuals(self, totals: Floats, slopes: Floats) -> tuple[Floats, Floats]:
         return self.term.residuals(totals, slopes)
 
-    def _projection(self, backend: Backend, y: Array, key: int) -> _Projection:
-        matrix = self.stretch * directions(key, len(y), self.slices)
-        return _Projection(backend, matrix, y.dtype.name)
+    def _matrix(self, dimensions: int, key: int) -> NDArray[np.float64]:
+        return self.stretch * directions(key, dimensions, self.slices)
 
-    def observe(
-        self, backend: Backend, batch: Batch, key: int, first_row: int
-    ) -> tuple[_Projection, Any]:
+    def _projection(self, backend: Backend, y: Array, key: int) -> _Projection:
+        return _Projection(backend, self._matrix(len(y), key), y.dtype.name)
+
+    def for_fusing(self, batch: Batch, observed: _Observed) -> Slices | None:
+        project, seen, projected = observed
+        if (loss := self.term.for_fusing(seen, projected)) is None:
+            return None
+        matrix = partial(self._matrix, len(batch.y)) if self.key is None else None
+        y = seen.y if self.traits.reads_rows else None
+        return Slices(loss, project.layer, project.theta, matrix, batch.y, y)
+
+    def observe(self, backend: Backend, batch: Batch, key: int, first_row: int) -> _Observed:
         project = self._projection(backend, batch.y, key if self.key is None else self.key)
         if self.traits.reads_rows:
             batch = batch._replace(y=project(batch.y))
-        return project, self.term.observe(backend, batch, key, first_row)
+        return _Observed(project, batch, self.term.observe(backend, batch, key, first_row))
 
-    def compare(
-        self, backend: Backend, samples: Array, observed: tuple[_Projection, Any]
-    ) -> Comparison:
-        project, projected = observed
+    def compare(self, backend: Backend, samples: Array, observed: _Observed) -> Comparison:
+        project, _, projected = observed
         inner = self.term.compare(backend, project(samples), projected)
         return Comparison(
             inner.totals,

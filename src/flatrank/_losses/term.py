@@ -75,7 +75,7 @@ class Term(ABC):
         """This term as the mean over the leading axis, as the rank losses are already."""
         return self
 
-    def for_fusing(self, observed: Any) -> FusableLoss | None:
+    def for_fusing(self, batch: Batch, observed: Any) -> FusableLoss | None:
         """The term on these rows, if it is one that a backend may fuse with a network."""
         return None
 

@@ -25,18 +25,21 @@ from ..operands import (
     Energy,
     Epochs,
     Feed,
+    FusableLoss,
     Fusion,
     Law,
     Moments,
+    PooledRanking,
     Ranking,
     RankMap,
+    Slices,
     Stream,
 )
 from ..qrnn import LEVEL_WEIGHTS, LEVELS, LOGITS, QRNN, QRNNData, QRNNSettings
 from .threads import ThreadPolicy
 
 if TYPE_CHECKING:
-    from .kernels import Comparisons, Fused, Kernels, Legendre, Network
+    from .kernels import Comparisons, Fused, FusedLoss, Kernels, Legendre, Network
 
 from . import runtime, threads
 
@@ -95,6 +98,22 @@ def _comparisons(ranking: Ranking, draws: int) -> Comparisons:
     return _kernels(y).BumpComparisons(y, weights, draws, sharpness, width)
 
 
+def _fused_loss(kernels: Kernels, loss: FusableLoss, draws: int) -> FusedLoss:
+    match loss:
+        case Ranking():
+            return kernels.FusedRanks(_comparisons(loss, draws))
+        case PooledRanking():
+            return kernels.FusedPooledRanks(loss, _build(instruction_set, "float64"))
+        case Energy():
+            return kernels.FusedEnergy(*loss)
+        case Moments():
+            return kernels.FusedMoments(loss)
+        case Slices():
+            inner = _fused_loss(kernels, loss.loss, draws)
+            return kernels.FusedSlices(loss, inner, _network(instruction_set, loss.layer))
+    return kernels.FusedMomentsGivenX(loss)
+
+
 def _legendre(basis: Basis, like: Array) -> Legendre:
     return _kernels(like).Legendre(*basis)
 
@@ -140,23 +159,19 @@ class CpuBackend(Backend):
     def generate(
         self, net: Architecture, theta: Array, feed: Feed, tape: Array | None
     ) -> tuple[Array, Pullback]:
-        network, tabulate = _fed_network(net, feed), self._may_tabulate(net, feed.noise.shape[1])
-        run = _kernels(theta).Run(network, theta, *feed, tape, tabulate, self._policy)
+        kernels, network, table = _kernels(theta), _fed_network(net, feed), None
+        if self._may_tabulate(net, feed.noise.shape[1]):
+            table = kernels.find_table(network, theta, feed.noise, feed.draws, self._policy)
+        run = kernels.Run(network, theta, *feed, tape, table, self._policy)
         return run.out, run.pull_back
 
     def fuse(self, fusion: Fusion) -> HostFunction:
-        net, feed, units, loss, weight, lattice = fusion
-        kernels, rows = _kernels(feed.noise), feed.noise.shape[1]
-        tape_size = self.generator_tape_size(net, net.widths[0] - len(feed.noise), rows)
+        net, feed, kernels = fusion.net, fusion.feed, _kernels(fusion.feed.noise)
+        columns, rows = feed.noise.shape
+        tape_size = self.generator_tape_size(net, net.widths[0] - columns, rows)
+        losses = tuple(_fused_loss(kernels, loss, feed.draws) for loss in fusion.losses)
         plan = tape_size, self._may_tabulate(net, rows), self._policy
-        common = (_fed_network(net, feed), *feed, units, weight, *plan)
-        if isinstance(loss, Ranking):
-            return kernels.FusedRanks(_comparisons(loss, feed.draws), *common)
-        if isinstance(loss, Energy):
-            return kernels.FusedEnergy(loss.y, loss.weights, *common)
-        if isinstance(loss, Moments):
-            return kernels.FusedMoments(loss, lattice, *common)
-        return kernels.FusedMomentsGivenX(loss, *common)
+        return kernels.Fused(fusion, _fed_network(net, feed), losses, *plan)
 
     def descent(
         self, fused: HostFunction, y: Array, epochs: Epochs | None, key: int, scale: float

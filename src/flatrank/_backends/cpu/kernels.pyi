@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ..base import Descent
 from ..kalman import KalmanSettings, Track
-from ..operands import Moments, MomentsGivenX
+from ..operands import Fusion, Moments, MomentsGivenX, PooledRanking, Slices
 from .threads import ThreadPolicy
 
 _Array: TypeAlias = NDArray[Any]
@@ -39,6 +39,8 @@ class Network:
         policy: ThreadPolicy,
     ) -> _Array: ...
 
+class Table: ...
+
 class Run:
     out: _Array
     def __init__(
@@ -49,7 +51,7 @@ class Run:
         x: _Array | None,
         draws: int,
         tape: _Array | None,
-        may_tabulate: bool,
+        table: Table | None,
         policy: ThreadPolicy,
     ) -> None: ...
     def pull_back(self, d_out: _Array) -> _Array: ...
@@ -82,12 +84,18 @@ class Legendre:
         policy: ThreadPolicy,
     ) -> _Array: ...
 
-# Every Fused takes the network, noise, x, draws, units, weight, tape_size, may_tabulate, policy.
-_Common: TypeAlias = tuple[
-    Network, _Array, _Array | None, int, list[_Array] | None, float, int, bool, ThreadPolicy
-]
+class FusedLoss: ...
 
 class Fused:
+    def __init__(
+        self,
+        fusion: Fusion,
+        network: Network,
+        losses: tuple[FusedLoss, ...],
+        tape_size: int,
+        may_tabulate: bool,
+        policy: ThreadPolicy,
+    ) -> None: ...
     def __call__(
         self, theta: _Array, scale: float, with_gradient: bool
     ) -> tuple[float, _Array | None]: ...
@@ -105,25 +113,31 @@ class SoftRanks:
     def pull_back(self, d_ranks: _Array, policy: ThreadPolicy) -> tuple[_Array, _Array]: ...
 
 _Batches: TypeAlias = Batches
+_Fused: TypeAlias = Fused
+_Network: TypeAlias = Network
 
 class Kernels(Protocol):
     Batches: type[Batches]
+    Fused: type[Fused]
     Legendre: type[Legendre]
     Run: type[Run]
     Network: type[Network]
     SoftRanks: type[SoftRanks]
-    def FusedRanks(self, comparisons: Comparisons, *common: *_Common) -> Fused: ...
-    def FusedEnergy(self, y: _Array, weights: _Array | None, *common: *_Common) -> Fused: ...
-    def FusedMoments(
-        self, moments: Moments, steps: tuple[int, ...], *common: *_Common
-    ) -> Fused: ...
-    def FusedMomentsGivenX(self, given: MomentsGivenX, *common: *_Common) -> Fused: ...
+    def find_table(
+        self, network: _Network, theta: _Array, noise: _Array, draws: int, policy: ThreadPolicy
+    ) -> Table | None: ...
+    def FusedRanks(self, comparisons: Comparisons) -> FusedLoss: ...
+    def FusedPooledRanks(self, given: PooledRanking, doubles: Kernels) -> FusedLoss: ...
+    def FusedEnergy(self, y: _Array, weights: _Array | None, dimensions: int) -> FusedLoss: ...
+    def FusedMoments(self, moments: Moments) -> FusedLoss: ...
+    def FusedMomentsGivenX(self, given: MomentsGivenX) -> FusedLoss: ...
+    def FusedSlices(self, given: Slices, inner: FusedLoss, layer: _Network) -> FusedLoss: ...
     def smooth_ranks(
         self, values: _Array, knots: _Array, pieces: _Array, policy: ThreadPolicy
     ) -> tuple[_Array, _Array]: ...
     def FusedDescent(
         self,
-        fused: Fused,
+        fused: _Fused,
         batches: _Batches | None,
         y: _Array | None,
         x: _Array | None,
