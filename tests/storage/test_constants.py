@@ -37,10 +37,10 @@ FIXED = {
     "PRIOR_STEPS": "(120, 1.5)",
     "RECENT_LAGS": "3",
     "REDRAWS": "30",
-    "RESUMES": "(0.1, 0.25)",
+    "RESUMES": "(0.03, 0.25)",
     "SCALES": "('scores', 'plain', 'logs', 't')",
     "SHARED_STEPS": "(120, 1.5)",
-    "STAYS": "(0.1, 0.25)",
+    "STAYS": "(0.03, 0.25)",
     "TAIL_STEPS": "np.append(np.linspace(0, 3, 61)[1:], 40)",
     "TRIES": "5000",
 }

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Indices, plain_name
-from .personal import are_personal
-from .reader import Labels, Table, Times
+from .._core import Indices, is_whole, plain_name
+from .personal import are_personal, heads_ids
+from .reader import Field, Labels, Table, Times
 from .rows import group_numbers
 from .schema import FEW_GROUPS, FEW_LEVELS, groups_by_value
 from .text import refuse_amounts, refuse_unconverted
@@ -22,13 +22,11 @@ def find_identifiers(
     """
     chosen, texts = _places_of(named, table), {}
     for index in sorted(set(range(table.width)) - chosen):
-        field = table.field(index)
-        if isinstance(field, Labels) and not field.is_declared and field.names:
-            heading = table.names and table.names[index]
-            if (by_default or table.width > 1) and are_personal(field, heading):
-                _warn(table.label(index))
-                chosen.add(index)
-                continue
+        field, heading = table.field(index), table.names and table.names[index]
+        if (by_default or table.width > 1) and _is_personal(field, heading):
+            _warn(table.label(index))
+            chosen.add(index)
+        elif isinstance(field, Labels) and not field.is_declared and field.names:
             refuse_unconverted(table.label(index), field)
             refuse_amounts(table.label(index), field)
             texts[index] = field.codes[field.codes >= 0], field.codes >= 0
@@ -50,6 +48,13 @@ def find_identifiers(
                 groupings += (more := _groupings(table, {index}))
                 pending += [(each, True) for each in more]
     return chosen, groupings
+
+
+def _is_personal(field: Field, heading: object) -> bool:
+    if isinstance(field, np.ndarray):
+        values = np.unique(field[~np.isnan(field)]) if heads_ids(heading) else field[:0]
+        return len(values) > 2 and is_whole(values)
+    return isinstance(field, Labels) and are_personal(field, heading)
 
 
 def _places_of(named: Any, table: Table) -> set[int]:
@@ -109,7 +114,7 @@ def _are_missing(table: Table, index: int) -> Any:
 def _warn(label: str) -> None:
     warnings.warn(
         f"{label} looks like an identifier, so its values are not kept and its draws are "
-        "placeholders. To keep it, give it a categorical dtype, or convert it to numbers; to "
-        "silence this, name it in identifiers=",
+        "placeholders. To keep it, give it a categorical dtype; to silence this, name it in "
+        "identifiers=",
         stacklevel=5,
     )

@@ -14,14 +14,16 @@ CONTACT = re.compile(
 )
 BRACKET = re.compile(r"\s*[1-9]\d*0[01] ?- ?\d+[09]\s*")  # "10000-12500" is no phone number
 PEOPLE = (
-    "applicant|buyer|client|customer|donor|employee|guest|holder|member|passenger|patient|person|"
-    "student|subscriber|user"
+    "applicant|buyer|client|cust|customer|donor|employee|guest|holder|member|passenger|patient|"
+    "payer|person|purchaser|recipient|student|subscriber|tenant|user"
 )
-# It matches the end of a heading: "first_name", "CustomerID" and "patient", but no "customer_type".
-HEADING = re.compile(
-    rf"(({PEOPLE}) ?(name|id|no|number|code|key)?|(first|last|full|given|family|sur|fore) ?name|"
-    r"address|iban|ssn|passport)$"
+# These match the end of a heading, so "CustomerID" is one and "customer_type" is none.
+ID_HEADING = re.compile(rf"(({PEOPLE}) ?(id|no|number|key)|iban|ssn|passport)$")
+NAME_HEADING = re.compile(
+    rf"({PEOPLE}|first|last|full|given|family|sur|fore|billing|contact) ?name$"
 )
+VAGUE_HEADING = re.compile(rf"({PEOPLE}|address|(bill|ship|sold) ?to|ordered ?by)( ?code)?$")
+INITIALS = re.compile(r"([A-Z]\. ?)+[A-Z][a-z]\D*")
 TITLES = {"mr", "mrs", "ms", "miss", "dr", "prof"}
 # A lone word is more often a place or a product as well.
 SHARE_OF_FULL_NAMES, SHARE_OF_LONE_NAMES = 0.35, 0.5
@@ -32,11 +34,18 @@ def are_personal(field: Labels, heading: object) -> bool:
     some = field.names[:: 1 + len(field.names) // 1000]
     if field.is_declared or len(some) <= 2:
         return False
+    words = " ".join(_words(str(heading)))
     return (
-        (len(some) > FEW_VALUES and bool(HEADING.search(" ".join(_words(str(heading))))))
+        bool(ID_HEADING.search(words) or NAME_HEADING.search(words))
+        or (len(some) > FEW_VALUES and bool(VAGUE_HEADING.search(words)))
         or sum(map(_is_contact, some)) > len(some) / 2
         or sum(map(_name_evidence, some)) > len(some)
     )
+
+
+def heads_ids(heading: object) -> bool:
+    """Whether a column of numbers under it holds people's."""
+    return bool(ID_HEADING.search(" ".join(_words(str(heading)))))
 
 
 def digest(label: str) -> str:
@@ -49,11 +58,13 @@ def _is_contact(label: str) -> bool:
 
 
 def _name_evidence(label: str) -> float:
-    """Above 0 for "Ada Lovelace", "LOVELACE, ADA", "ada.lovelace", "Dr Okoro" and "Ada"."""
+    """Above 0 for "Ada Lovelace", "LOVELACE, ADA", "A. Lovelace", "Dr King" or "Ada"."""
     words = _words(label[:100].rpartition(",")[2])
     if len(words) == 1 and "," not in label:
         return (words[0] in _given_names()) / SHARE_OF_LONE_NAMES
     is_name = 0 < len(words) <= 5 and (words[0] in TITLES or words[0] in _given_names())
+    is_name |= len(words) == 2 and words[1] in _given_names()
+    is_name |= bool(INITIALS.fullmatch(label[:100]))
     return is_name / SHARE_OF_FULL_NAMES
 
 

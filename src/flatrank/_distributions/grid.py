@@ -38,6 +38,7 @@ class Grid:
         with np.errstate(over="ignore", invalid="ignore"):
             nearest = self.point(np.rint(self.place(y))).clip(self.lower, self.upper)
             stays = ~np.isfinite(nearest) | (np.abs(nearest - y) <= self.tolerance * np.abs(y))
+            stays |= (y == 0) & (self.offset > 0)  # what is free is no price
         return np.where(stays & np.isfinite(y), y, nearest) + 0.0
 
     def threshold(self, y: Floats) -> Floats:
@@ -45,7 +46,8 @@ class Grid:
         with np.errstate(over="ignore", invalid="ignore"):
             y = np.where(np.isfinite(y), y + 2 * self.tolerance * np.abs(y), y)
             edges = self.point(np.floor(self.place(y)) + 0.5)
-        return np.where(y < self.lower, -math.inf, np.where(y >= self.upper, math.inf, edges))
+        below = np.where((y >= 0) & (self.offset > 0), 0, -math.inf)
+        return np.where(y < self.lower, below, np.where(y >= self.upper, math.inf, edges))
 
     def phrases(self) -> list[str]:
         return [

@@ -53,6 +53,14 @@ class Repeats(NamedTuple):
     def take(self, chosen: Mask) -> Repeats:
         return Repeats(self.counts[chosen], self.groupings[:, chosen])
 
+    def are_first(self, *columns: Floats) -> Mask:
+        """Whether no earlier row of a row's group has its values, as one person's rows may."""
+        are_first = np.ones(len(self.counts), bool)
+        for groups in self.groupings:
+            hashes = _hashes(np.array([groups, *columns], np.float64))
+            are_first &= np.isin(np.arange(len(groups)), np.unique(hashes, return_index=True)[1])
+        return are_first
+
 
 def rows_that_count(arguments: FitArguments) -> tuple[TrainingRows, Repeats, Indices]:
     """The rows that have weight, and the groups, numbered from 0, that are held out together."""

@@ -129,7 +129,7 @@ def test_zeros_after_a_fit_in_logs_are_a_shutdown(length):
     assert "in logs" in forecaster.summary()
 
     def paths(*later):
-        return forecaster.sample(1000, np.concatenate([y, *later]), rng=0)
+        return forecaster.sample(10_000, np.concatenate([y, *later]), rng=0)
 
     closed, reopened = paths(np.zeros(20)), paths(np.zeros(20), y[-1:])
     assert 0.9 < np.mean(closed == 0) < 1
@@ -137,6 +137,25 @@ def test_zeros_after_a_fit_in_logs_are_a_shutdown(length):
     for level in (np.median(reopened), np.median(paths([0])), np.median(closed[closed > 0])):
         assert level == pytest.approx(y[-1], rel=0.3)
     assert np.mean(paths(np.tile([0, *y[-3:]], 20)) == 0) == pytest.approx(0.25, abs=0.08)
+    assert forecaster.sample(100, np.zeros(28), rng=0).max() < 1e-9
+
+
+def test_a_closing_day_that_starts_after_the_fit_keeps_its_place():
+    rng = np.random.default_rng(0)
+    y = np.exp(4 + 0.5 * np.sin(np.arange(170) * 2 * np.pi / 7) + rng.normal(0, 0.2, (2, 170))).T
+    forecaster = fr.fit_forecaster(y[:100], 14, 7, rng=0)
+    assert forecaster.summary().count("in logs") == 2
+    y[105::7] = 0
+    closed = forecaster.sample(500, y, rng=0) == 0
+    np.testing.assert_allclose(closed[..., 0].mean(axis=1), np.arange(170, 184) % 7 == 0, atol=0.1)
+    assert np.array_equal(closed[..., 0], closed[..., 1])
+
+
+def test_a_wrong_reading_of_a_running_total_counts_as_missing():
+    total = np.random.default_rng(0).gamma(2, 50, 100).cumsum()
+    forecaster, misread, missing = fr.fit_forecaster(total, 7, rng=0), total.copy(), total.copy()
+    misread[-3], missing[-3] = 0, np.nan
+    np.testing.assert_allclose(*(forecaster.sample(9, own, rng=0) for own in (misread, missing)))
 
 
 @pytest.mark.parametrize("gap", [100, 3000])

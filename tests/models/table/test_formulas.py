@@ -143,6 +143,15 @@ def test_prices_keep_their_ending(rng):
     assert alone.cdf(49.99) == alone.cdf(50.98) < alone.cdf(50.99)
 
 
+def test_free_items_do_not_hide_the_ending_of_prices(rng):
+    prices = np.round(rng.integers(3, 200, 500) + 0.99, 2) * (rng.random(500) < 0.8)
+    model = fr.fit(prices, rng=0)
+    assert model.cdf(0) == pytest.approx(0.2, abs=0.04)
+    for draws in (model.sample(2000, rng=1), redraw(price=prices, other=rng.random(500)).price):
+        assert set(np.rint(100 * draws[draws > 0]) % 100) == {99}
+        assert np.mean(draws == 0) == pytest.approx(0.2, abs=0.05)
+
+
 def test_a_strict_order_gains_no_ties(rng):
     arrival = pd.Timestamp("2024") + pd.to_timedelta(rng.integers(700, size=600), "D")
     nights = pd.to_timedelta(1 + rng.negative_binomial(1, 0.2, 600), "D")

@@ -135,6 +135,9 @@ FAMILY = ["Berg", "Okoro", "Tanaka", "Núñez", "Shah"]
         ("who", lambda given, family: f"{given}.{family}".lower()),
         ("who", "{given}".format),
         ("who", "Dr {family}".format),
+        ("who", lambda given, family: f"{given[0]}. {family}"),
+        ("who", lambda given, family: f"{family} {given}".upper()),
+        ("Cust Name", "{family}".format),
         ("CustomerID", lambda given, family: f"K-{given[::-1]}{family[::-1]}"),
     ],
 )
@@ -165,3 +168,18 @@ def test_a_few_people_are_told_by_their_names_alone(rng, heading, spelling):
 def test_labels_that_only_resemble_people_are_kept(rng, heading, labels):
     table = pd.DataFrame({heading: rng.choice(labels, 400), "paid": rng.gamma(3, 9, 400)})
     assert set(fr.fit(table, rng=0, steps=0).sample_frame(900, rng=0)[heading]) == set(labels)
+
+
+@pytest.mark.parametrize("customers", [5, 20])
+def test_numbered_customers_keep_their_cards_and_birthdays(rng, customers, tmp_path):
+    persons = (
+        people(rng, customers).drop(columns="mail").assign(customer_id=range(700, 700 + customers))
+    )
+    persons["born"] = pd.Timestamp("1950") + pd.to_timedelta(rng.integers(2e4, size=customers), "D")
+    table = persons.iloc[rng.integers(customers, size=500)].assign(spent=rng.gamma(2, 9, 500))
+    with pytest.warns(UserWarning, match="'customer_id' looks like an identifier"):
+        model = fr.fit(table, rng=0)
+    draws, stored = model.sample_frame(2000, rng=1), stored_bytes(model, tmp_path)
+    for name in ("account", "salary", "born"):
+        assert draws[name].isin(persons[name]).mean() < 0.02
+    assert sum(value.tobytes() in stored for value in persons.account.to_numpy(float)) <= 2

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..._backends import Backend
-from ..._core import MAX_LAGS, Floats, Indices, require, special, stored
+from ..._core import MAX_LAGS, Floats, Indices, draw_key, require, special, stored
 from ..._data import Schema
 from ..base import CHUNK_VALUES, refuse_overflow
 from ..summary import atom_phrases, listed, support_phrases
@@ -110,6 +110,7 @@ class DirectForecasts:
         """(d, origins, horizon, size)"""
         noise, free = self._noise(backend, histories, horizon, size, rng), list(self.free)
         out = np.empty((len(self.offsets), *noise.shape[1:]))
+        key = cache(partial(draw_key, rng))
         for places, batch, delay, is_corrected in self._batches(histories, horizon, size):
             earlier = rng.standard_normal((len(free), len(places), delay, size))
             shocks = np.concatenate([earlier, noise[:, places]], axis=2)
@@ -122,9 +123,8 @@ class DirectForecasts:
                 zip(free, self._variables, draws, strict=True)
             ):
                 if variable.logged and self.bases:
-                    amounts[:, delay:] *= ~draw_shutdowns(
-                        self._pasts(batch, v, delay), horizon, size, rng
-                    )
+                    pasts, seasons = self._pasts(batch, v, delay), self.bases[v].seasons
+                    amounts[:, delay:] *= ~draw_shutdowns(pasts, seasons, key, (horizon, size))
                 if variable.is_total:
                     amounts = self._totals(backend, batch, v, amounts, shocks[v, :, :delay], rng)
                 out[j, places] = amounts[:, delay:]
@@ -183,11 +183,13 @@ class DirectForecasts:
         """
         owners = np.repeat(np.arange(len(histories)), [len(each.ends) for each in histories])
         ends, kinds = np.concatenate([each.ends for each in histories]), list[Any]()
-        in_logs = [variable.logged and not variable.is_total for variable in self._variables]
+        are_totals = np.array([[variable.is_total] for variable in self._variables])
         has_mass = any(variable.point_mass is not None for variable in self._variables)
         for history in histories:
-            values = history.values[list(self.free)]
-            is_seen = ~(np.isnan(values) | (np.array(in_logs)[:, None] & (values <= 0))).all(axis=0)
+            known = np.where(
+                are_totals, history.values[list(self.free)], self._levels(history.values)
+            )
+            is_seen = ~np.isnan(known).all(axis=0)
             last = np.maximum.accumulate(is_seen * np.arange(1, is_seen.size + 1))[history.ends - 1]
             is_long = self.usable(history.values)[0][history.ends] >= self.lags
             kinds += zip(

@@ -27,15 +27,21 @@ class Variable:
     bend: float  # in logs: how far above the history and the forecast's centre exp goes straight
 
     def amounts(self, values: Floats) -> Floats:
-        """A total's steps, of which a fall is a correction and counts as missing."""
+        """A total's steps, of which a fall, and the rise that undoes it, count as missing."""
         if not self.is_total:
             return values
         steps = np.diff(values, prepend=np.nan)
-        return np.where(steps < 0, np.nan, steps)
+        peaks = np.append(np.nan, np.fmax.accumulate(values)[:-1])
+        is_undone = (np.append(np.nan, values[:-1]) < peaks) & (values >= peaks)
+        return np.where((steps < 0) | is_undone, np.nan, steps)
 
     def levels(self, amounts: Floats) -> Floats:
         """In logs, a value that is not positive is a shutdown, and says nothing of the level."""
-        return np.log(np.where(amounts > 0, amounts, np.nan)) if self.logged else amounts
+        if not self.logged:
+            return amounts
+        is_never_open = not (amounts > 0).any()
+        amounts = np.where((amounts == 0) & is_never_open, np.finfo(np.float64).tiny, amounts)
+        return np.log(np.where(amounts > 0, amounts, np.nan))
 
     def from_levels(self, levels: Floats, highest: Floats) -> Floats:
         """Heavy tails in logs have no mean, so far above `highest` the inverse is a line."""

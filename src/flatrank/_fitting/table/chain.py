@@ -71,7 +71,7 @@ def fit_table(arguments: FitArguments) -> tuple[Chain, Result]:
             missing_or_not(y[total.column], repeats.counts), grid=grid
         )
     columns_of = _Columns(
-        marginals, forms, bounds, choices, find_formulas(y, marginals, forms, rng)
+        marginals, forms, bounds, choices, find_formulas(y, marginals, forms, repeats, rng)
     )
     builder = _ChainBuilder(replace(rows, y=y), repeats, columns_of, arguments)
     result = builder.fit()
@@ -163,7 +163,7 @@ class _ChainBuilder:
         form, y = self._forms[column], self._rows.y[column]
         if form.kind != "time" or marginal.numbers is None:
             return ChainStep(column, marginal)
-        rows = marginal.states(y) == marginal.numeric
+        rows = (marginal.states(y) == marginal.numeric) & self._repeats.are_first(y)
         parts = y[rows], self._rows.weights[rows], form.tick, marginal.numbers, self._options.rng
         return ChainStep(column, marginal, calendar_effects=fit_calendar_effects(*parts))
 

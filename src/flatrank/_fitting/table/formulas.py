@@ -12,7 +12,7 @@ from ..._data import ColumnType
 from ..._distributions.table.formulas import DATE_PARTS, Bins, Formula, date_part
 from ..._distributions.table.marginal import Marginal
 from ..robust import some_rows
-from ..rows import FEW_ROWS
+from ..rows import FEW_ROWS, Repeats
 from .relations import EVIDENCE, FIRST_ROWS
 
 MOST_NUMBERS = 40  # columns, among which sums and products are sought
@@ -26,6 +26,7 @@ def find_formulas(
     y: Floats,
     marginals: Sequence[Marginal],
     forms: Sequence[ColumnType],
+    repeats: Repeats,
     rng: np.random.Generator,
 ) -> dict[int, Formula | Bins]:
     """For each column that has one. None depends on itself, by way of others."""
@@ -36,7 +37,7 @@ def find_formulas(
         options = [(source, part) for source in times for part in DATE_PARTS]
         if marginals[column].numeric < 0 and len(numbers) <= 10 * MOST_NUMBERS:
             options += [(source, "") for source in numbers if source not in found]
-        matches = (_find_bins(y, column, j, part, forms[j].tick) for j, part in options)
+        matches = (_find_bins(y, column, j, part, forms[j].tick, repeats) for j, part in options)
         if column not in {j for each in found.values() for j in each.terms} and (
             bins := next(filter(None, matches), None)
         ):
@@ -87,7 +88,9 @@ def find_copy(y: Floats, column: int, marginal: Marginal, sources: list[int]) ->
     return Formula((source,), np.ones(1), 0.0, False, 0.0) if max(equal) > 3 * by_chance else None
 
 
-def _find_bins(y: Floats, column: int, source: int, part: str, tick: float) -> Bins | None:
+def _find_bins(
+    y: Floats, column: int, source: int, part: str, tick: float, repeats: Repeats
+) -> Bins | None:
     present = ~np.isnan(y[column] + y[source])
     keys, values = y[source, present], y[column, present]
     few = values[:FIRST_ROWS][keys[:FIRST_ROWS].argsort()]
@@ -96,12 +99,17 @@ def _find_bins(y: Floats, column: int, source: int, part: str, tick: float) -> B
     ):
         return None
     keys, firsts, places = np.unique(date_part(keys * tick, part) if part else keys, True, True)
-    table, shares = values[firsts], np.unique(values, return_counts=True)[1] / len(values)
+    table = values[firsts]
     ends = np.flatnonzero(np.diff(table))
+    if (table[places] != values).any():
+        return None
+    # One person's rows agree anyway, and their own values must not be stored.
+    values = y[column, present & repeats.are_first(y[column], y[source])]
+    shares = np.unique(values, return_counts=True)[1] / len(values)
     surprise = -(len(values) - len(ends)) * math.log(shares @ shares) - len(ends) * math.log(
         len(keys)
     )
-    if (table[places] != values).any() or surprise < EVIDENCE:
+    if surprise < EVIDENCE:
         return None
     if part == "year" and np.ptp(table - keys) == 0:  # also for a year just past the data
         years = np.arange(keys[0] - 100, keys[-1] + 100)

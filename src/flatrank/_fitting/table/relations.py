@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..._core import Floats, Indices, robust_scale
+from ..._core import Floats, Indices, is_whole, robust_scale
 from ..._data import ColumnType
 from ..._distributions.table.marginal import Marginal
 from ..._distributions.table.relations import Relations, Sum
@@ -119,10 +119,14 @@ def _find_orders(y: Floats) -> list[tuple[int, int, float]]:
 
 
 def _least_gap(gaps: Floats) -> float:
-    """Of two columns in order, if many rows have it, as stays of one night do; or else 0."""
+    """Of two columns in order, if many rows have it, as stays of one night do.
+
+    Otherwise it is only enough to keep whole numbers from tying, if none did.
+    """
     gaps = gaps[gaps >= 0]
-    is_common = np.count_nonzero(gaps <= gaps.min() * (1 + 1e-6)) >= COMMON_GAP
-    return float(gaps.min()) if is_common else 0.0
+    if np.count_nonzero(gaps <= gaps.min() * (1 + 1e-6)) >= COMMON_GAP:
+        return float(gaps.min())
+    return 0.5 if gaps.min() and is_whole(gaps) else 0.0
 
 
 def find_lookup(states: Indices, shares: Floats, source: Indices) -> Floats | None:

@@ -31,7 +31,7 @@ def find_grid(y: Floats, bounds: tuple[float, float], rounded: bool | None) -> G
             break
         if not all(_are_whole(part * per, tolerance) for part in (values, y)):
             continue
-        units, offset = _step_and_offset(np.rint(y * per).astype(np.int64), worth)
+        units, offset = _step_and_offset(np.rint(y * per).astype(np.int64), worth, bounds[0] == 0)
         if units == per == 1:
             return None
         grid = Grid(float(units), float(offset), float(per), tolerance, -math.inf, math.inf)
@@ -45,8 +45,12 @@ def find_grid(y: Floats, bounds: tuple[float, float], rounded: bool | None) -> G
     return None
 
 
-def _step_and_offset(counts: Indices, worth: float) -> tuple[int, int]:
-    """The coarsest that is no chance. An offset takes one value to fix, which is no evidence."""
+def _step_and_offset(counts: Indices, worth: float, has_free: bool) -> tuple[int, int]:
+    """The coarsest that is no chance. An offset takes one value to fix, which is no evidence.
+
+    With `has_free`, zeros are apart from the prices.
+    """
+    counts = counts[counts > 0] if has_free and counts.any() else counts
     plain, shifted = (int(np.gcd.reduce(counts - origin)) for origin in (0, counts[0]))
     plain = plain if worth * math.log(max(plain, 1)) > STEP_EVIDENCE else 1
     if (worth - REPEATED) * math.log(max(shifted, plain) / plain) > STEP_EVIDENCE:
