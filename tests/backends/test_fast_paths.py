@@ -7,7 +7,6 @@ import threading
 
 import numpy as np
 import pytest
-from scipy import stats
 
 import flatrank as fr
 from flatrank._backends import cpu
@@ -92,41 +91,6 @@ def test_compiled_steps_follow_single_ones_for_each_loss_and_in_any_units(
     assert (is_compiled, is_still_compiled) == (True, False)
     for own, other in zip(found, expected, strict=True):
         np.testing.assert_allclose(own, other, rtol=1e-7, atol=1e-9)
-
-
-@pytest.mark.parametrize("loss", [fr.BumpLoss(), 3 * fr.RankLoss()], ids=repr)
-@pytest.mark.parametrize(
-    ("activation", "rows", "draws", "noise"),
-    [
-        ("tanh", 3001, 7, None),
-        ("relu", 130, 96, None),  # with strays at the kinks
-        ("silu", 20_011, 1, stats.cauchy()),  # and off the grid
-        ("elu", 9001, 10, stats.poisson(3)),  # in a few cells
-        pytest.param("tanh", 250_000, 1, None, marks=pytest.mark.slow),
-    ],
-)
-@pytest.mark.parametrize("instructions", cpu.instruction_sets)
-def test_sorted_draws_give_what_the_direct_path_does(
-    activation, rows, draws, noise, loss, dtype, instructions, monkeypatch
-):
-    monkeypatch.setattr(cpu, "instruction_set", instructions)
-    rng = np.random.default_rng(0)
-    y, weights = rng.normal(5, 2, rows), rng.integers(3, size=rows) if draws > 1 else None
-    net = fr.MLP([1, 24, 24, 1], activation, dtype=dtype).scaled_to(y)
-
-    def evaluate(threads):
-        objective = fr.Objective(
-            net, y, loss, draws, None, noise, 0, None, threads, weights=weights
-        )
-        return (*objective(net.init(0)), objective.value(net.init(0)))
-
-    found = evaluate(1)
-    assert_same_bits(found, evaluate(3))
-    assert found[0] == found[2]
-    monkeypatch.setattr(cpu.CpuBackend, "tabulates", False)
-    tolerance = 1e-3 if dtype == "float32" else 1e-10
-    for own, direct in zip(found, evaluate(1), strict=True):
-        np.testing.assert_allclose(own, direct, atol=tolerance * np.abs(direct).max(), rtol=0)
 
 
 def test_whitened_moments_are_fused_too(monkeypatch):

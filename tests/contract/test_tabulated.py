@@ -8,7 +8,7 @@ from scipy import stats
 
 import flatrank as fr
 import reference
-from flatrank._backends import Feed, select_backend
+from flatrank._backends import Feed, cpu, select_backend
 from flatrank._backends.cuda import table
 from reference import ACTIVATIONS, relative_error
 from support import EFFORT, TOLERANCE, assert_same_bits, mixture, random_theta
@@ -160,3 +160,38 @@ def test_every_loss_gives_what_the_direct_path_gives(backend, dtype, loss, monke
     for found, expected in zip(tabulated, direct, strict=True):
         assert relative_error(found, expected) < TOLERANCE[dtype]
     assert not np.array_equal(tabulated[2], direct[2])
+
+
+@pytest.mark.parametrize("loss", [fr.BumpLoss(), 3 * fr.RankLoss()], ids=repr)
+@pytest.mark.parametrize(
+    ("activation", "rows", "draws", "noise"),
+    [
+        ("tanh", 3001, 7, None),
+        ("relu", 130, 96, None),  # with strays at the kinks
+        ("silu", 20_011, 1, stats.cauchy()),  # and off the grid
+        ("elu", 9001, 10, stats.poisson(3)),  # in a few cells
+        pytest.param("tanh", 250_000, 1, None, marks=pytest.mark.slow),
+    ],
+)
+@pytest.mark.parametrize("instructions", cpu.instruction_sets)
+def test_sorted_draws_give_what_the_direct_path_does(
+    activation, rows, draws, noise, loss, dtype, instructions, monkeypatch
+):
+    monkeypatch.setattr(cpu, "instruction_set", instructions)
+    rng = np.random.default_rng(0)
+    y, weights = rng.normal(5, 2, rows), rng.integers(3, size=rows) if draws > 1 else None
+    net = fr.MLP([1, 24, 24, 1], activation, dtype=dtype).scaled_to(y)
+
+    def evaluate(threads):
+        objective = fr.Objective(
+            net, y, loss, draws, None, noise, 0, None, threads, weights=weights
+        )
+        return (*objective(net.init(0)), objective.value(net.init(0)))
+
+    found = evaluate(1)
+    assert_same_bits(found, evaluate(3))
+    assert found[0] == found[2]
+    monkeypatch.setattr(cpu.CpuBackend, "tabulates", False)
+    tolerance = 1e-3 if dtype == "float32" else 1e-10
+    for own, direct in zip(found, evaluate(1), strict=True):
+        np.testing.assert_allclose(own, direct, atol=tolerance * np.abs(direct).max(), rtol=0)
