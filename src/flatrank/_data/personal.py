@@ -24,6 +24,8 @@ NAME_HEADING = re.compile(
 )
 VAGUE_HEADING = re.compile(rf"({PEOPLE}|address|(bill|ship|sold) ?to|ordered ?by)( ?code)?$")
 INITIALS = re.compile(r"([A-Z]\. ?)+[A-Z][a-z]\D*")
+# In Chinese, Japanese and Korean, a family name of one or two signs comes first, with no space.
+UNSPACED_NAME = re.compile(r"(?=[\u3040-\ud7a3]{2,5}$)((.).).*")
 TITLES = {"mr", "mrs", "ms", "miss", "dr", "prof"}
 # A lone word is more often a place or a product as well.
 SHARE_OF_FULL_NAMES, SHARE_OF_LONE_NAMES = 0.35, 0.5
@@ -61,7 +63,9 @@ def _name_evidence(label: str) -> float:
     """Above 0 for "Ada Lovelace", "LOVELACE, ADA", "A. Lovelace", "Dr King" or "Ada"."""
     words = _words(label[:100].rpartition(",")[2])
     if len(words) == 1 and "," not in label:
-        return (words[0] in _given_names()) / SHARE_OF_LONE_NAMES
+        family = UNSPACED_NAME.fullmatch(words[0])
+        parts = {*words, *(family.groups() if family else ())}
+        return bool(parts & _given_names()) / SHARE_OF_LONE_NAMES
     is_name = 0 < len(words) <= 5 and (words[0] in TITLES or words[0] in _given_names())
     is_name |= len(words) == 2 and words[1] in _given_names()
     is_name |= bool(INITIALS.fullmatch(label[:100]))
@@ -69,13 +73,13 @@ def _name_evidence(label: str) -> float:
 
 
 def _words(text: str) -> list[str]:
-    """In lower case, and without accents."""
-    return re.findall(
-        "[a-z]+", unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
-    )
+    """In lower case, and without accents, other marks, or Latin letters past z."""
+    signs = unicodedata.normalize("NFKD", text.lower())
+    kept = (c for c in signs if c.isascii() or (c > "\u036f" and unicodedata.category(c)[0] != "M"))
+    return re.findall(r"[^\W\d_]+", unicodedata.normalize("NFC", "".join(kept).lower()))
 
 
 @cache
 def _given_names() -> frozenset[str]:
-    lines = (resources.files(__package__) / "given_names.txt").read_text("ascii").splitlines()
+    lines = (resources.files(__package__) / "given_names.txt").read_text("utf-8").splitlines()
     return frozenset(name for line in lines if line[0] != "#" for name in line.split())

@@ -154,6 +154,24 @@ def test_a_few_people_are_told_by_their_names_alone(rng, heading, spelling):
 
 
 @pytest.mark.parametrize(
+    "names",
+    [
+        ["Анна Петрова", "Сергей Иванов", "Смирнова Ольга", "Тимур Хасанов"],
+        ["Γιώργος Παππάς", "Μαρία Νικολάου", "Ελένη Βλάχου", "Νικόλαος Δήμου"],
+        ["أحمد حسن", "فاطمة الزهراء", "خالد يوسف", "ليلى منصور"],
+        ["王小明", "李娜", "张伟", "欧阳修"],
+        ["佐藤太郎", "鈴木 花子", "田中さくら", "一ノ瀬海"],
+        ["김민준", "이서연", "박지훈", "남궁민"],
+    ],
+)
+def test_names_in_other_scripts_are_not_drawn_either(rng, names):
+    table = pd.DataFrame({"who": rng.choice(names, 400), "paid": rng.gamma(3, 9, 400)})
+    with pytest.warns(UserWarning, match="'who' looks like an identifier"):
+        model = fr.fit(table, rng=0, steps=0)
+    assert not model.sample_frame(200, rng=0)["who"].isin(names).any()
+
+
+@pytest.mark.parametrize(
     ("heading", "labels"),
     [
         ("name", ["Thai Chicken", "Four Cheese", "Napoli Special", "Margherita Classic"]),
@@ -161,6 +179,9 @@ def test_a_few_people_are_told_by_their_names_alone(rng, heading, spelling):
         ("flower", ["Rose", "Lily", "Daisy", "Violet", "Iris"]),
         ("city", ["Paris", "Sydney", "Austin", "Charlotte", "Florence"]),
         ("income", ["10000-12499", "12500-15000", "15001-20000"]),
+        ("город", ["Москва", "Казань", "Владимир", "Самара", "Омск"]),
+        ("城市", ["北京", "上海", "苏州", "郑州", "成都", "广州", "武汉"]),
+        ("도시", ["서울", "부산", "인천", "전주", "대구"]),
         ("customer", ["new", "returning", "lapsed"]),
         ("customer_segment", [f"segment {k}" for k in range(20)]),
     ],
