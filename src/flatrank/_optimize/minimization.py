@@ -172,7 +172,9 @@ def _minimize_by_adam(
             # Adam's steps do not shrink with the gradient, so it can leave a start SciPy cannot.
             losses = result.history[len(start.history) :]
             stalled = len(losses) and losses[-1] > 0.9 * losses[0]
-            if stalled and target.is_stuck_at(start.theta, losses[0]):
+            # A run that met steep slopes is on no plateau, which spares a pass over all the rows.
+            is_flat = stalled and np.sqrt(result.moments[1].max()) < 0.01 * losses[0]
+            if is_flat and target.is_stuck_at(start.theta, losses[0]):
                 result.update(ending(Status.STUCK))
             elif stalled and result.fun - losses[0] > 10 * abs(losses[0]):
                 result.update(ending(Status.POOR_FIT))
