@@ -72,6 +72,13 @@ def test_a_whole_panel_is_backtested_from_a_date():
     assert "27 origins, 3 steps" in repr(result)
 
 
+def test_a_backtest_with_nothing_to_score_says_so():
+    walk = np.random.default_rng(0).normal(size=60).cumsum()
+    forecaster = fr.fit_forecaster(walk, 3, **QUICK)
+    with pytest.raises(ValueError, match="only missing values to score"):
+        forecaster.backtest(np.append(walk, [np.nan] * 9), 60)
+
+
 def test_a_long_x_is_matched_by_id_and_date():
     index = pd.MultiIndex.from_product([list(LEVELS), DAYS], names=["shop", "day"])
     x = pd.DataFrame({"offer": np.random.default_rng(1).integers(2, size=369)}, index)

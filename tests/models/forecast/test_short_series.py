@@ -58,6 +58,13 @@ def test_a_short_intermittent_series_keeps_its_zeros_and_its_mean():
     assert paths.mean() == pytest.approx(1.25, rel=0.35)
 
 
+def test_far_ahead_of_a_few_values_the_mean_stays_near_the_median_or_the_history():
+    for seed in range(20):
+        y = R(seed).lognormal(4.6, 0.3, 4)
+        last = fr.fit_forecaster(y, 300, rng=0).sample(500, y, rng=1)[-1]
+        assert last.mean() < 100 * max(np.median(last), y.max())
+
+
 def test_variables_move_together_and_are_stored():
     table = (R(0).normal(size=(40, 2)) @ [[1, 0.9], [0, 0.4]]).cumsum(axis=0)
     forecaster = fr.fit_forecaster(table, 2, rng=0)

@@ -241,7 +241,7 @@ class DirectForecasts:
         highest, draws = self._highest(batch), []
         for v, signals in enumerate(self._signals(batch, noise.shape[2])):
             levels = self.bases[v].paths(backend, signals, noise[v], rng)
-            centres = np.fmax(highest[v, :, None, None], levels.mean(axis=2, keepdims=True))
+            centres = np.fmax(highest[v, :, None, None], np.median(levels, axis=2, keepdims=True))
             draws.append(self._variables[v].from_levels(levels, centres))
         return np.array(draws)
 

@@ -197,6 +197,8 @@ class Forecaster:
                 f"series has no origin from start={start} on with {self._method.needed} values "
                 f"before it and {horizon} from it"
             )
+        if all(np.isnan(case.outcomes(horizon)).all() for case in cases):
+            raise ValueError(f"series has only missing values to score from start={start} on")
         scores, inside = [], []
         for batch in _in_batches(
             cases, SCORED_VALUES // (size * horizon * self._layout.dimensions)

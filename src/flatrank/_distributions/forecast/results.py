@@ -209,12 +209,17 @@ class Backtest:
     @property
     def crps(self) -> Any:
         """The mean score, for each variable if there are several."""
-        return np.nanmean(self.scores, axis=(0, 1))
+        return self._mean(self.scores)
 
     @property
     def coverage(self) -> Any:
         """The share of values that were inside, for each variable if there are several."""
-        return self.inside.sum(axis=(0, 1)) / (~np.isnan(self.scores)).sum(axis=(0, 1))
+        return self._mean(self.inside)
+
+    def _mean(self, values: Floats) -> Any:
+        """Over the values that came; NaN for a variable that had none."""
+        with np.errstate(invalid="ignore"):
+            return np.nansum(values, axis=(0, 1)) / (~np.isnan(self.scores)).sum(axis=(0, 1))
 
 
 def fair_crps(samples: Floats, observed: Floats) -> Floats:
