@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Indices, is_whole, plain_name
-from .personal import are_personal, heads_ids
+from .._core import Floats, Indices, is_whole, plain_name
+from .personal import are_personal, heads_ids, may_head_people
 from .reader import Field, Labels, Table, Times
 from .rows import group_numbers
 from .schema import FEW_GROUPS, FEW_LEVELS, groups_by_value
-from .text import refuse_amounts, refuse_unconverted
+from .text import FEW_VALUES, refuse_amounts, refuse_unconverted
+
+FAR_APART = 20  # the usual gap between whole numbers, from which their repeats are no chance
 
 
 def find_identifiers(
@@ -30,7 +32,7 @@ def find_identifiers(
             refuse_unconverted(table.label(index), field)
             refuse_amounts(table.label(index), field)
             texts[index] = field.codes[field.codes >= 0], field.codes >= 0
-    groupings = _groupings(table, chosen)
+    groupings = _groupings(table, chosen | _keys(table, chosen) if by_default else chosen)
     others = [np.arange(table.rows), *([] if groups is None else [groups])] * by_default
     pending = [(each, True) for each in groupings] + [(each, False) for each in others]
     while pending:
@@ -55,6 +57,47 @@ def _is_personal(field: Field, heading: object) -> bool:
         values = np.unique(field[~np.isnan(field)]) if heads_ids(heading) else field[:0]
         return len(values) > 2 and is_whole(values)
     return isinstance(field, Labels) and are_personal(field, heading)
+
+
+def _keys(table: Table, identifiers: set[int]) -> set[int]:
+    """Columns of whole numbers that repeat because several rows have one owner.
+
+    Such a key has many values, with no favourite last digit. They lie too far apart to repeat by
+    chance, or go one to one, in no order, with another column's. Or the heading tells.
+    """
+    keys, columns = set(), {}
+    for index in sorted(set(range(table.width if table.width > 1 else 0)) - identifiers):
+        if not isinstance(field := table.field(index), Labels):
+            column = field.days if isinstance(field, Times) else field
+            values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+            if len(values) > FEW_VALUES and np.mean(counts == 1) < 0.5:
+                columns[index] = column, values, not isinstance(field, Times) and is_whole(values)
+    many = {index: each[0] for index, each in columns.items() if len(each[1]) > FEW_LEVELS}
+    for index, (column, values, are_whole) in columns.items():
+        if are_whole and may_head_people(table.names and table.names[index]):
+            keys.add(index)
+        elif are_whole and index in many and _have_even_endings(values):
+            others = [other for place, other in many.items() if place != index]
+            if np.median(np.diff(values)) > FAR_APART or _decides_one(column, others):
+                keys.add(index)
+    return keys
+
+
+def _have_even_endings(values: Floats) -> bool:
+    return bool(np.unique(values % 10, return_counts=True)[1].max() < len(values) / 4)
+
+
+def _decides_one(key: Floats, others: list[Floats]) -> bool:
+    """Whether one of them is the same in rows of one key, and jumps about from key to key."""
+    order = np.argsort(key)[: np.count_nonzero(~np.isnan(key))]
+    is_same = np.diff(key[order]) == 0
+    pairs = np.flatnonzero(is_same)[:: 1 + np.count_nonzero(is_same) // 100]
+    for other in others:
+        if np.mean(other[order[pairs]] == other[order[pairs + 1]]) > 0.8:
+            steps = np.diff(other[order])[~is_same]
+            if min(np.mean(steps > 0), np.mean(steps < 0)) > 0.3:
+                return True
+    return False
 
 
 def _places_of(named: Any, table: Table) -> set[int]:

@@ -18,7 +18,9 @@ PEOPLE = (
     "payer|person|purchaser|recipient|student|subscriber|tenant|user"
 )
 # These match the end of a heading, so "CustomerID" is one and "customer_type" is none.
-ID_HEADING = re.compile(rf"(({PEOPLE}) ?(id|no|number|key)|iban|ssn|passport)$")
+ID_HEADING = re.compile(
+    rf"(({PEOPLE}|account|acct|card|phone|policy) ?(id|no|number|key)|iban|mrn|ssn|passport)$"
+)
 NAME_HEADING = re.compile(
     rf"({PEOPLE}|first|last|full|given|family|sur|fore|billing|contact) ?name$"
 )
@@ -48,6 +50,11 @@ def are_personal(field: Labels, heading: object) -> bool:
 def heads_ids(heading: object) -> bool:
     """Whether a column of numbers under it holds people's."""
     return bool(ID_HEADING.search(" ".join(_words(str(heading)))))
+
+
+def may_head_people(heading: object) -> bool:
+    """Whether it is such as "customer", under which numbers may be people's or counts."""
+    return bool(VAGUE_HEADING.search(" ".join(_words(str(heading)))))
 
 
 def digest(label: str) -> str:

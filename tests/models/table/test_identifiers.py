@@ -204,3 +204,22 @@ def test_numbered_customers_keep_their_cards_and_birthdays(rng, customers, tmp_p
     for name in ("account", "salary", "born"):
         assert draws[name].isin(persons[name]).mean() < 0.02
     assert sum(value.tobytes() in stored for value in persons.account.to_numpy(float)) <= 2
+
+
+@pytest.mark.parametrize(
+    ("heading", "owners", "lowest", "spacing"),
+    [("konto", 300, 10**5, 2900), ("ref", 300, 1, 1), ("customer", 30, 1, 1)],
+)
+def test_a_key_of_whole_numbers_makes_its_rows_a_group(rng, heading, owners, lowest, spacing):
+    keys = lowest + spacing * np.arange(owners) + rng.integers(spacing, size=owners)
+    salaries, rows = rng.lognormal(11, 0.4, owners).round(2), rng.integers(owners, size=3000)
+    table = pd.DataFrame({heading: keys[rows], "salary": salaries[rows]})
+    draws = fr.fit(table, rng=0, steps=0).sample_frame(1000, rng=1)
+    assert draws["salary"].isin(salaries).mean() < 0.02
+    assert draws[heading].isin(keys).mean() < 0.02 or spacing == 1
+
+
+def test_many_prices_in_cents_are_no_key(rng):
+    cents = 100 * rng.choice(2000, 150, replace=False) + 99
+    table = pd.DataFrame({"cents": rng.choice(cents, 3000), "age": rng.normal(40, 9, 3000)})
+    assert fr.fit(table, rng=0, steps=0).sample_frame(500, rng=1)["cents"].isin(cents).all()
