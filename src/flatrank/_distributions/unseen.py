@@ -5,7 +5,6 @@ The first two are integrated out by multiple imputation. The last follows a tren
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,14 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._backends import LEVEL_WEIGHTS, LEVELS, LOGITS
-from .._core import Floats, FloatsOrNaN, Indices, require, stored
+from .._core import Floats, FloatsOrNaN, Indices, checked_array, require, stored
 from .._data import DAY_OF_YEAR, day_of_year
 from .transforms.inputs import compress
 
 Predict: TypeAlias = Callable[[Floats], Floats]  # x (inputs, rows) -> (outputs, rows)
 
 
-@stored("trend", "column points levels drift variance period is_date")
+@stored("trend", "column points levels distances drifts spreads period is_date")
 @dataclass(frozen=True, eq=False)
 class Trend:
     """An input's effect goes on past its range as a random walk with an uncertain drift."""
@@ -30,8 +29,9 @@ class Trend:
     column: int
     points: Floats  # evenly spaced over its range
     levels: Floats  # the partial dependence at those, less any yearly season
-    drift: float  # for a distance as long as the range
-    variance: float  # of the walk, likewise
+    distances: Floats  # from the nearer end, in ranges
+    drifts: Floats  # the mean move of the level at those
+    spreads: Floats  # and its standard deviation
     period: float  # of that season, or 0
     is_date: bool
 
@@ -48,16 +48,14 @@ class Trend:
         elif self.is_date:
             x[self.column + DAY_OF_YEAR] = day_of_year(edge)
         at_edge, folded = np.interp([edge, x[self.column]], self.points, self.levels)
-        variance = self.variance * (np.abs(beyond) + beyond**2)
-        return np.array([np.nan_to_num(at_edge - folded), self.drift * beyond, variance])
+        drift, spread = (np.interp(beyond, self.distances, v) for v in (self.drifts, self.spreads))
+        return np.array([np.nan_to_num(at_edge - folded), drift, spread**2])
 
     def _check_record(self) -> None:
         require(self.points.shape == self.levels.shape == (len(self.points),), len(self.points) > 1)
-        require(
-            self.points[0] < self.points[-1],
-            math.isfinite(self.drift),
-            0 <= self.variance < math.inf,
-        )
+        require(self.points[0] < self.points[-1], (np.diff(self.distances) > 0).all())
+        checked_array(np.array([self.distances, self.drifts, self.spreads]), 3, len(self.distances))
+        require(len(self.distances))
         require(0 <= self.period <= self.points[-1] - self.points[0])
 
 

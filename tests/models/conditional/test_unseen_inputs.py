@@ -70,6 +70,24 @@ def test_a_number_past_its_range():
     assert covered(model, y[x > 2], x[x > 2])[0] > 0.85
 
 
+@pytest.mark.parametrize(
+    ("least", "most", "law"),
+    [
+        (1, 3, lambda x, rng: x * rng.lognormal(0, 0.15, len(x))),
+        pytest.param(0.1, 10, lambda x, rng: x * rng.gamma(9, size=len(x)), marks=pytest.mark.slow),
+        pytest.param(1, 50, lambda x, rng: rng.normal(np.log(x), 0.2), marks=pytest.mark.slow),
+        pytest.param(1, 50, lambda x, rng: rng.poisson(x), marks=pytest.mark.slow),
+    ],
+    ids=["proportional", "from near zero", "logarithmic", "counts"],
+)
+def test_an_effect_that_is_straight_or_flattens_does_not_explode_past_its_range(least, most, law):
+    x = R(0).uniform(least, most, 2000)
+    model, far = fr.fit(law(x, R(1)), x, rng=0), np.full(1000, 2.0 * most)
+    truth = law(far, R(2))
+    assert model.median(far[:1]) == pytest.approx(np.median(truth), rel=0.3)
+    assert covered(model, truth, far)[0] > 0.8
+
+
 VALUES = R(0).uniform(0, 100, 600).round(1)
 TEXT = {
     "one dirty cell": (["?", *map(str, VALUES[1:])], "to_numeric"),

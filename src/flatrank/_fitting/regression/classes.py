@@ -72,9 +72,8 @@ def fit_classifier(
     classifier = _with_the_datas_shares(Classifier(prepared.encoding, *fields), rows, options)
 
     def log_odds(x: Floats) -> Floats:
-        return np.asarray(
-            special.logit(classifier.chances(options.backend, x)[0].clip(1e-4, 1 - 1e-4))
-        )
+        chances = classifier.chances(options.backend, x)[0].clip(1e-4, 1 - 1e-4)
+        return np.outer([1, 0], special.logit(chances))
 
     return replace(
         classifier, unseen=fit_unseen(rows, prepared.encoding, log_odds, None, options.rng)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._backends import LEVEL_WEIGHTS, LEVELS, LOGITS, Outcome
-from ..._core import Array, Floats
+from ..._core import LARGEST, Array, Floats, special
 from ..._distributions.regression import QuantileRegression
 from ..._distributions.splines import FEW_ATOMS, QuantileSplines
 from ..._distributions.transforms.column import ColumnTransform, TargetTransform
@@ -212,12 +212,15 @@ class _Fit:
 
         noise = 1.25 * float(np.abs(self._middles - chosen.knots[len(LOGITS) // 2]).mean())
 
-        def median(x: Floats) -> Floats:
-            return regression.knots(self._options.backend, x)[len(LOGITS) // 2]
+        def level(x: Floats) -> Floats:
+            knots, middle = regression.knots(self._options.backend, x), len(LOGITS) // 2
+            low, high = middle - len(LOGITS) // 5, middle + len(LOGITS) // 5
+            width = (knots[high] - knots[low]) / np.ptp(special.ndtri(LEVELS[[low, high]]))
+            return np.array([knots[middle], width])
 
-        return replace(
-            regression, unseen=fit_unseen(self._rows, encoding, median, noise, self._options.rng)
-        )
+        to_y = _decoding(splines, self._middles)
+        unseen = fit_unseen(self._rows, encoding, level, noise, self._options.rng, to_y)
+        return replace(regression, unseen=unseen)
 
     def above_gap(self, chosen: _Candidate) -> Mask | None:
         column, lines, held = self._prepared.transform.column, self._prepared.predicted, self._held
@@ -259,3 +262,14 @@ class _Fit:
         rises = (between * np.diff(knots) / spread + 10 * np.diff(LOGITS) / 1.6) / (between + 10)
         shape = np.append(0, rises.cumsum())
         return float(knots[middle]), float(spread), shape - shape[middle]
+
+
+def _decoding(splines: QuantileSplines, t: Floats) -> Curve | None:
+    """From the networks' scale to y before rounding, to far beyond `t`, the outcomes' places."""
+    if not isinstance(splines.transform, ColumnTransform):
+        return None
+    grid = t.mean() + np.ptp(t) * np.sinh(np.linspace(-7, 7, 281)) / 4
+    with np.errstate(over="ignore"):
+        y = replace(splines.transform, rounded=False).decode(splines.correction.at(grid))
+    y, firsts = np.unique(y.clip(-LARGEST, LARGEST), return_index=True)
+    return Curve(grid[firsts], y) if len(y) > 2 and (np.diff(firsts) > 0).all() else None

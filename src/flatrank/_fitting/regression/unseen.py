@@ -6,20 +6,17 @@ import math
 
 import numpy as np
 
-from ..._core import LARGEST, Floats
-from ..._data import CALENDAR, DAY_OF_YEAR, day_of_year
+from ..._core import Floats
+from ..._data import CALENDAR
+from ..._distributions.transforms.curve import Curve
 from ..._distributions.transforms.inputs import InputEncoding
-from ..._distributions.unseen import Predict, Trend, Unseen
-from ..ridge import solve_ridge
+from ..._distributions.unseen import Predict, Unseen
 from ..robust import mid_levels, some_rows
 from ..rows import TrainingRows
+from .trends import STRETCHES, fit_trends
 
 EXAMPLES, IMPUTATIONS = 100, 32
 ENOUGH_ROWS = 20  # with a missing value or a new level, for the networks to learn what that means
-YEAR = 365.2425
-SEASONAL = 1.0  # how much more a yearly season must vary than what it and a line leave
-STRETCHES = 8  # of an input's range, over which the changes in its effect are measured
-MARGIN = 8.0  # mean gaps between a number's values, by which its range reaches past them
 BACKGROUND_VALUES = 2**21  # of x, for all the partial dependences
 DRIFT_ERROR = 0.15  # as `Unseen` has it
 
@@ -30,10 +27,11 @@ def fit_unseen(
     level: Predict,
     noise: float | None,
     rng: np.random.Generator,
+    to_y: Curve | None = None,
 ) -> Unseen | None:
-    """`level` is a regression's median, about which a row varies by `noise`.
+    """`level` gives a regression's medians and standard deviations, which are `noise` on average.
 
-    A classifier's is its first class's log-odds, with no noise, and only its dates have trends.
+    A classifier's gives its first class's log-odds and zeros, and only its dates have trends.
     """
     if not rows.given:
         return None
@@ -52,10 +50,9 @@ def fit_unseen(
     background = some_rows(rows.x, rng, count)
     parts = {date + offset for date in rows.dates for offset in range(1, len(CALENDAR))}
     numbers = [j for j, size in enumerate(sizes) if not size and j not in parts]
-    error = (noise or 0) * math.sqrt(12 / len(rows.y))  # of a least-squares line's rise
-    trends = _fit_trends(
-        rows, list(rows.dates) if noise is None else numbers, background, level, error
-    )
+    error = (noise or 0) * math.sqrt(12 / len(rows.y))
+    columns = list(rows.dates) if noise is None else numbers
+    trends = fit_trends(rows, columns, background, level, error, to_y)
     return Unseen(examples, np.array(missing_as), np.array(new_as), sizes, trends, DRIFT_ERROR)
 
 
@@ -75,43 +72,3 @@ def _imputations(
     count = round(len(levels) * max(0, 1 - seen / ENOUGH_ROWS)) if len(values) else 0
     chosen = values[(mid_levels(count) * len(values)).astype(np.intp)]
     return rng.permutation(np.append(chosen, np.full(len(levels) - count, unknown)))
-
-
-def _fit_trends(
-    rows: TrainingRows, columns: list[int], background: Floats, level: Predict, error: float
-) -> tuple[Trend, ...]:
-    ends = np.fmin.reduce(rows.x, 1), np.fmax.reduce(rows.x, 1)
-    grids, varied = {}, []
-    for j in (j for j in columns if 0 < ends[1][j] / 2 - ends[0][j] / 2 < LARGEST / 4):
-        count = STRETCHES * (12 if j in rows.dates else 1) + 1
-        margin = min(MARGIN / len(rows.y), 0.5) * (j not in rows.dates) * (ends[1][j] - ends[0][j])
-        grids[j] = np.linspace(ends[0][j] - margin, ends[1][j] + margin, count)
-        varied.append(np.tile(background, count))
-        varied[-1][j] = grids[j].repeat(background.shape[1])
-        if j in rows.dates:
-            varied[-1][j + DAY_OF_YEAR] = day_of_year(varied[-1][j])
-    if not grids:
-        return ()
-    effects = level(np.hstack(varied)).reshape(-1, background.shape[1]).mean(axis=1)
-    curves = np.split(effects, np.cumsum([len(grid) for grid in grids.values()])[:-1])
-    pairs = zip(grids.items(), curves, strict=True)
-    return tuple(_fit_trend(j, grid, curve, j in rows.dates, error) for (j, grid), curve in pairs)
-
-
-def _fit_trend(column: int, points: Floats, levels: Floats, is_date: bool, error: float) -> Trend:
-    years = (points[-1] - points[0]) / YEAR if is_date else 0
-    period, inflation = 0.0, 1.0
-    if years > 1.2:
-        phases = 2 * np.pi * np.outer(np.arange(1, 7), points / YEAR)
-        line = np.vander(np.linspace(-1, 1, len(points)), 2)
-        season = np.vstack([np.cos(phases), np.sin(phases)]).T
-        design = np.hstack([season, 100 * line])  # the line all but unpenalised
-        weights = solve_ridge(design.T @ design, design.T @ levels, 0.1)
-        if np.var(season @ weights[:-2]) > SEASONAL * np.var(levels - design @ weights):
-            levels = levels - season @ weights[:-2]
-            period, inflation = YEAR, min((years + 1) / (years - 1), 4)  # it took some of the walk
-    changes = np.diff(levels[:: len(points) // STRETCHES])
-    drift, variance = changes.sum(), inflation * STRETCHES * changes.var(ddof=1)
-    # Neither a random walk's own wandering nor the rows' noise is a drift (James and Stein).
-    kept = drift * max(0, 1 - (variance + (3 * error) ** 2) / (drift**2 + 1e-300))
-    return Trend(column, points, levels, float(kept), float(variance), period, is_date)
