@@ -180,7 +180,7 @@ def jax_moments(objective, widths, layout, search, loop):
     import jax.numpy as jnp
 
     problem = objective._problem
-    (knots, pieces), basis, target, weights = problem.criterion.terms[0].summary.moments
+    (knots, pieces), basis, target, weights, *_ = problem.criterion.terms[0].summary.moments
     knots, pieces, pool = knots[0][np.isfinite(knots[0])], pieces[0], problem._pool_noise()
     j = np.arange(1, basis.orders + 1)
     c = (4.0 * j * j / (4 * j * j - 1)).astype(pool.dtype)
