@@ -108,7 +108,9 @@ SECOND_ORDER = ["Newton-CG", "trust-ncg", "trust-krylov", "trust-constr"]
 
 @pytest.mark.parametrize("method", FIRST_ORDER + SECOND_ORDER)
 def test_scipy_methods_lower_the_loss(dtype, method):
-    objective, theta = small_problem(dtype=dtype)
+    y = mixture(300)
+    net = fr.MLP([1, 6, 1], dtype=dtype).scaled_to(y)
+    objective, theta = fr.Objective(net, y, rng=0), net.init(0)
     second_order = {"hessp": objective.hessp} if method in SECOND_ORDER else {}
     options = {"maxfun" if method == "TNC" else "maxiter": 30}
     result = scipy.optimize.minimize(
