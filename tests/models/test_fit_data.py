@@ -152,6 +152,11 @@ def test_any_small_sample_gives_a_sound_model(values, dimensions):
         assert (model.pdf(quantiles) >= 0).all()
 
 
+def test_the_cdf_rises_to_one_past_a_lone_far_value():
+    model = fr.fit([0] * 8 + [1, 1, -1, -1, 145_981], rng=0)
+    assert model.cdf([1, 2e5]) == pytest.approx([12 / 13, 1], abs=0.05)
+
+
 @pytest.mark.parametrize("side", [1, -1])
 def test_a_small_distant_mode_stays_where_it_is(side):
     y = side * np.append(NORMAL[:980], 100 + NORMAL[980:1000])

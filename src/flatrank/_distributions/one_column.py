@@ -167,7 +167,8 @@ def quantile_curve(grid: Floats, stride: int, tails: Floats, blend: float, ratio
     inner = (levels >= tails[0, 0]) & (levels <= 1 - tails[1, 0])
     inner[[len(inner) // 2 - 1, len(inner) // 2]] = True
     logits = special.logit(levels[inner])
-    values = values[inner] + 1e-12 * logits  # so that it rises everywhere
+    values = values[inner]
+    values = values + 1e-12 * logits * np.abs(values / 100).clip(1)  # so that it rises everywhere
     parts = [(logits, values)]
     for (share, scale), limits, sign, end in zip(tails, ratios, (-1, 1), (0, -1), strict=True):
         if share:
