@@ -1,7 +1,9 @@
 """Draws the manual's pictures."""
 
 import re
+from contextlib import chdir
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from scipy import stats
@@ -49,8 +51,9 @@ def fan(rng):
 
 def tutorial(_rng):
     page, names = (Path(__file__).parents[2] / "docs/tutorial.md").read_text("utf-8"), {}
-    for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(block, names)
+    with TemporaryDirectory() as folder, chdir(folder):  # the page saves a file
+        for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+            exec(block, names)
     return names["figure"]
 
 
