@@ -65,6 +65,13 @@ def test_far_ahead_of_a_few_values_the_mean_stays_near_the_median_or_the_history
         assert last.mean() < 100 * max(np.median(last), y.max())
 
 
+@pytest.mark.parametrize(("length", "bound"), [(20, 1.35), (40, 1.2)])
+def test_noise_about_a_fixed_mean_keeps_that_mean(length, bound):
+    series = [R(seed).gamma(3, 30, length) for seed in range(30)]
+    means = [fr.fit_forecaster(y, 12, rng=0).sample(1000, y, 0)[-1].mean() for y in series]
+    assert 0.9 < np.median(means) / 90 < bound
+
+
 def test_variables_move_together_and_are_stored():
     table = (R(0).normal(size=(40, 2)) @ [[1, 0.9], [0, 0.4]]).cumsum(axis=0)
     forecaster = fr.fit_forecaster(table, 2, rng=0)

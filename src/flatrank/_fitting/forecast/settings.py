@@ -24,6 +24,9 @@ PATTERN = (0, 0.3, 1, 1, 20, 20, 200, 1e4)
 WANDER = (0, 0, 0, 0.02, 0.02, 0.1, 0.1, 0.5)  # over a cycle
 DECAY = (0, 0, 1, 2, 2, 2, 4, 4)  # the power by which a harmonic's variance falls with its order
 CHOICES = 8
+# Noise about a fixed mean or line is common, but those rows seldom give it. So these steady settings,
+# as (level, drift) beside the most noise and no slope or cycle, have half of the prior's weight.
+STEADY = (*[(0, 0)] * 4, (0, 0.05), (0, 1), (0.1, 0), (0.1, 0.05))
 SEASONAL_SLOPES = 0.02, 1  # at most, beside weak seasons and strong ones
 
 MOST_WAVES = 64  # cosines, over all the seasons
@@ -76,10 +79,14 @@ def _peaks(series: Sequence[Floats], frequencies: Floats) -> Floats:
 
 @cache
 def prior_draws(count: int, seasons: int) -> Indices:
-    """(count, rows of the prior): a choice from each, by Sobol points."""
+    """(settings, rows of the prior): a choice from each, by Sobol points; then the steady ones."""
     from scipy.stats import qmc
 
-    return (CHOICES * qmc.Sobol(8 + 3 * seasons, scramble=False).random(count)).astype(np.intp)
+    draws = (CHOICES * qmc.Sobol(8 + 3 * seasons, scramble=False).random(count)).astype(np.intp)
+    steady = draws[: len(STEADY)].copy()
+    steady[:, [1, 2, 5]] = NOISE.index(max(NOISE)), SLOPE.index(0), CYCLE.index(0)
+    steady[:, [0, 4]] = [(LEVEL.index(level), DRIFT.index(drift)) for level, drift in STEADY]
+    return np.vstack([draws, steady])
 
 
 def mutated(draws: Indices, count: int, rng: np.random.Generator) -> Indices:
@@ -103,6 +110,8 @@ def settings_of(draws: Indices, waves: Waves) -> tuple[Floats, Floats, Floats]:
     noise = np.where(level + noise + slope + cycle > 0, noise, 1)
     if waves.seasons:  # a steep slope would pass for a season that has been seen only twice
         slope = slope.clip(max=np.where(pattern.max(axis=1) < 20, *SEASONAL_SLOPES))
+    is_steady = (level < max(LEVEL)) & (noise == max(NOISE)) & (slope + cycle == 0)
+    log_prior = -np.log(np.where(is_steady, is_steady.sum(), (~is_steady).sum()))
     swings = (pull > 0) & (slope > 0)
     slope, persistence = np.where(swings, [30 * slope**0.5, 1 + 0 * pull], [slope, persistence])
     shares = waves.orders**-decay
@@ -110,7 +119,7 @@ def settings_of(draws: Indices, waves: Waves) -> tuple[Floats, Floats, Floats]:
     wanders = (pattern > 0) * wander * shares / np.array(waves.seasons)[waves.owners]
     total = (level + noise + slope + cycle)[:, None]
     dynamics = np.column_stack(
-        [0 * level, noise, level, slope, damping, cycle, persistence, pull * swings]
+        [log_prior, noise, level, slope, damping, cycle, persistence, pull * swings]
     )
     dynamics[:, [1, 2, 3, 5]] /= total
     priors = np.column_stack([drift, pattern * shares * np.maximum(total / 4, 1)])

@@ -166,7 +166,8 @@ class BaseFit:
 
     def _evidence(self, trial: _Trial) -> float:
         """The tempered marginal likelihood of the amounts themselves, times the scale's prior."""
-        evidence = float(special.logsumexp(trial.likelihoods, axis=1).sum())
+        log_prior = trial.model.dynamics[:, 0]
+        evidence = float(special.logsumexp(trial.likelihoods + log_prior, axis=1).sum())
         if not trial.variable.logged:
             return evidence
         pairs = zip(self._judges, trial.outlooks, strict=True)
