@@ -88,6 +88,30 @@ def test_an_effect_that_is_straight_or_flattens_does_not_explode_past_its_range(
     assert covered(model, truth, far)[0] > 0.8
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rows", "tolerance", "law"),
+    [
+        (1000, 0.1, lambda x, z: 400 - 3 * x + 10 * z),
+        (1000, 0.15, lambda x, z: x**2 * np.exp(0.2 * z)),
+        (1000, 0.05, lambda x, z: 100 - 100 * np.exp(-x / 12) + 3 * z),
+        (80, 0.15, lambda x, z: 100 * x / (15 + x) + 3 * z),
+        (80, 0.3, lambda x, z: 1000 / x * np.exp(0.15 * z)),
+        (80, 0.3, lambda x, z: x * np.exp(0.3 * z)),
+    ],
+    ids=["falling to near zero", "square", "plateau", "saturating", "inverse", "proportional"],
+)
+def test_common_laws_go_on_for_a_whole_range_past_the_data(rows, tolerance, law):
+    far, errors, shares = np.full(1000, 110.0), [], []
+    for seed in range(3):
+        x = (rng := R(seed)).uniform(10, 60, rows)
+        model = fr.fit(law(x, rng.normal(size=rows)), x, rng=0)
+        errors.append(model.median(far[:1])[0] / law(110, 0) - 1)
+        shares.append(covered(model, law(far, rng.normal(size=1000)), far)[0])
+    assert np.median(np.abs(errors)) < tolerance
+    assert np.mean(shares) > 0.75
+
+
 VALUES = R(0).uniform(0, 100, 600).round(1)
 TEXT = {
     "one dirty cell": (["?", *map(str, VALUES[1:])], "to_numeric"),

@@ -76,7 +76,7 @@ def fit_classifier(
         return np.outer([1, 0], special.logit(chances))
 
     return replace(
-        classifier, unseen=fit_unseen(rows, prepared.encoding, log_odds, None, options.rng)
+        classifier, unseen=fit_unseen(rows, prepared.encoding, log_odds, options.rng)
     ), result
 
 

@@ -25,10 +25,12 @@ from .calibration import calibrate, match_mean, straighten_beyond
 from .ensemble import PATIENCE, CrossValidation, Ensemble, Score, default_steps
 from .gaps import find_cut
 from .preprocessing import Preprocessed, preprocess
+from .trends import Residuals
 from .unseen import fit_unseen
 
 FARTHEST_RESIDUAL = 1e4  # in spreads
 SCALING_EVIDENCE = 6.0  # in log-likelihood
+TREND_ROWS = 5000  # at most, whose residuals judge the trends
 
 
 class RegressionFit(NamedTuple):
@@ -210,8 +212,6 @@ class _Fit:
             transform, encoding, *parts, chosen.thetas, levels, correction, None, self.scaling
         )
 
-        noise = 1.25 * float(np.abs(self._middles - chosen.knots[len(LOGITS) // 2]).mean())
-
         def level(x: Floats) -> Floats:
             knots, middle = regression.knots(self._options.backend, x), len(LOGITS) // 2
             low, high = middle - len(LOGITS) // 5, middle + len(LOGITS) // 5
@@ -219,7 +219,11 @@ class _Fit:
             return np.array([knots[middle], width])
 
         to_y = _decoding(splines, self._middles)
-        unseen = fit_unseen(self._rows, encoding, level, noise, self._options.rng, to_y)
+        some = slice(None, None, 1 + len(self._held) // TREND_ROWS)
+        x = self._rows.x[: self._rows.given, self._held[some]]
+        errors = winsorised(self._middles - chosen.knots[len(LOGITS) // 2])
+        residuals = Residuals(x, errors[some], self._weights[some], to_y)
+        unseen = fit_unseen(self._rows, encoding, level, self._options.rng, residuals)
         return replace(regression, unseen=unseen)
 
     def above_gap(self, chosen: _Candidate) -> Mask | None:

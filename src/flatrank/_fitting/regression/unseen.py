@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from ..._core import Floats
 from ..._data import CALENDAR
-from ..._distributions.transforms.curve import Curve
 from ..._distributions.transforms.inputs import InputEncoding
 from ..._distributions.unseen import Predict, Unseen
 from ..robust import mid_levels, some_rows
 from ..rows import TrainingRows
-from .trends import STRETCHES, fit_trends
+from .trends import STRETCHES, Residuals, fit_trends
 
 EXAMPLES, IMPUTATIONS = 100, 32
 ENOUGH_ROWS = 20  # with a missing value or a new level, for the networks to learn what that means
@@ -25,13 +22,12 @@ def fit_unseen(
     rows: TrainingRows,
     encoding: InputEncoding,
     level: Predict,
-    noise: float | None,
     rng: np.random.Generator,
-    to_y: Curve | None = None,
+    residuals: Residuals | None = None,
 ) -> Unseen | None:
-    """`level` gives a regression's medians and standard deviations, which are `noise` on average.
+    """`level` gives a regression's medians and standard deviations.
 
-    A classifier's gives its first class's log-odds and zeros, and only its dates have trends.
+    A classifier's gives log-odds and zeros. It has no residuals, and only its dates have trends.
     """
     if not rows.given:
         return None
@@ -50,9 +46,8 @@ def fit_unseen(
     background = some_rows(rows.x, rng, count)
     parts = {date + offset for date in rows.dates for offset in range(1, len(CALENDAR))}
     numbers = [j for j, size in enumerate(sizes) if not size and j not in parts]
-    error = (noise or 0) * math.sqrt(12 / len(rows.y))
-    columns = list(rows.dates) if noise is None else numbers
-    trends = fit_trends(rows, columns, background, level, error, to_y)
+    columns = numbers if residuals else list(rows.dates)
+    trends = fit_trends(rows, columns, background, level, residuals)
     return Unseen(examples, np.array(missing_as), np.array(new_as), sizes, trends, DRIFT_ERROR)
 
 
