@@ -186,3 +186,13 @@ def test_rows_in_time_order_and_survey_weights_get_a_hint():
     assert fr.fit_simulator(normal, np.sort(Y), BOX, rng=0).message == "converged"
     weighted = fr.fit_simulator(normal, Y[:300], BOX, rng=0, weights=R(0).integers(5, 20, 300))
     assert "divide sampling weights by their mean" in weighted.message
+
+
+def test_a_whole_number_that_the_data_leave_in_no_doubt_is_not_called_fixed():
+    def simulate(params, size, rng):
+        return rng.binomial(round(params["n"]), params["p"], size)
+
+    y = np.random.default_rng(0).binomial(7, 0.8, 2000)
+    result = fr.fit_simulator(simulate, y, {"n": (1, 30), "p": (0, 1)}, rng=0)
+    assert "7 to 7" in str(result)
+    assert "fixed" not in str(result)

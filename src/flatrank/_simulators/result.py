@@ -96,13 +96,15 @@ class SimulatorResult:
         return plot_fit(self._picture, self.pvalue)
 
     def __repr__(self) -> str:
-        rows = [("parameter", "estimate", "std. error", "95% interval")]
-        for name, ends in self.confidence_interval().items():
+        free, rows = (
+            self._intervals.box.free,
+            [("parameter", "estimate", "std. error", "95% interval")],
+        )
+        for place, (name, ends) in enumerate(self.confidence_interval().items()):
             value, error = self.params[name], self.stderr[name]
             low, high, shown, size = (_rounded(own, error) for own in (*ends, value, error))
-            rows.append(
-                (str(name), shown, *((size, f"{low} to {high}") if error else ("fixed", "")))
-            )
+            cells = (size, f"{low} to {high}") if place in free else ("fixed", "")
+            rows.append((str(name), shown, *cells))
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = [
             "  ".join([name.ljust(widths[0]), *map(str.rjust, others, widths[1:])]).rstrip()
