@@ -24,8 +24,8 @@ PATTERN = (0, 0.3, 1, 1, 20, 20, 200, 1e4)
 WANDER = (0, 0, 0, 0.02, 0.02, 0.1, 0.1, 0.5)  # over a cycle
 DECAY = (0, 0, 1, 2, 2, 2, 4, 4)  # the power by which a harmonic's variance falls with its order
 CHOICES = 8
-# Noise about a fixed mean or line is common, but those rows seldom give it. So these steady settings,
-# as (level, drift) beside the most noise and no slope or cycle, have half of the prior's weight.
+# Noise about a fixed mean or line is common, but those rows seldom give it. So these steady
+# settings have half the weight. Each is a level and a drift, with the most noise and nothing else.
 STEADY = (*[(0, 0)] * 4, (0, 0.05), (0, 1), (0.1, 0), (0.1, 0.05))
 SEASONAL_SLOPES = 0.02, 1  # at most, beside weak seasons and strong ones
 
