@@ -3,6 +3,7 @@
 from .calendar import Calendar, read_frequency
 from .column_types import ColumnType
 from .frames import from_pandas
+from .identifiers import owners_in_x
 from .inputs import Inputs, describe_inputs
 from .known import known_around, known_during
 from .layout import Layout, read_y
@@ -46,6 +47,7 @@ __all__ = [
     "match_names",
     "named_columns",
     "names_in",
+    "owners_in_x",
     "read_bounds",
     "read_frequency",
     "read_groups",

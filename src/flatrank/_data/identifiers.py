@@ -5,8 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Floats, Indices, is_whole, plain_name
-from .personal import are_personal, heads_ids, may_head_people
+from .._core import Floats, Indices, Name, is_whole, plain_name
+from .personal import (
+    are_contact_numbers,
+    are_long,
+    are_personal,
+    heads_ids,
+    heads_things,
+    may_head_people,
+)
 from .reader import Field, Labels, Table, Times
 from .rows import group_numbers
 from .schema import FEW_GROUPS, FEW_LEVELS, groups_by_value
@@ -52,39 +59,75 @@ def find_identifiers(
     return chosen, groupings
 
 
+def owners_in_x(x: Any, used: tuple[Name, ...] | None) -> list[Indices]:
+    """The rows' groups under each of x's used columns that repeats and identifies people."""
+    table, personal = Table("x", x), set()
+    for index in range(table.width if table.numbers is None else 0):
+        heading = table.names and table.names[index]
+        if (not used or heading in used) and _is_personal(table.field(index), heading):
+            personal.add(index)
+    return _groupings(table, personal)
+
+
+def code_levels(table: Table, index: int, groupings: list[Indices]) -> tuple[int, ...]:
+    """The values of a column of products' or places' numbers, if most repeat across groups."""
+    if table.width == 1 or not heads_things(table.names and table.names[index]):
+        return ()
+    column = np.asarray(table.field(index))
+    values, present = _repeated(column), ~np.isnan(column)
+    if not len(values) or not is_whole(values):
+        return ()
+    codes = values.searchsorted(column[present])
+    are_own = (np.mean(groups_by_value(codes, each[present]) == 1) > 0.5 for each in groupings)
+    return () if any(are_own) else tuple(map(int, values))
+
+
+def _repeated(column: Floats) -> Floats:
+    """Its distinct values, if they are more than a few and most of them repeat; or else none."""
+    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+    return values if len(values) > FEW_VALUES and np.mean(counts == 1) < 0.5 else values[:0]
+
+
 def _is_personal(field: Field, heading: object) -> bool:
     if isinstance(field, np.ndarray):
         values = np.unique(field[~np.isnan(field)]) if heads_ids(heading) else field[:0]
-        return len(values) > 2 and is_whole(values)
+        return (len(values) > 2 and is_whole(values)) or are_contact_numbers(field, heading)
     return isinstance(field, Labels) and are_personal(field, heading)
 
 
 def _keys(table: Table, identifiers: set[int]) -> set[int]:
     """Columns of whole numbers that repeat because several rows have one owner.
 
-    Such a key has many values, with no favourite last digit. They lie too far apart to repeat by
-    chance, or go one to one, in no order, with another column's. Or the heading tells.
+    Such a key has many values, or long ones, with no favourite last digit. They lie too far apart
+    to repeat by chance, or go one to one, in no order, with another column's. Or the heading tells.
     """
     keys, columns = set(), {}
     for index in sorted(set(range(table.width if table.width > 1 else 0)) - identifiers):
         if not isinstance(field := table.field(index), Labels):
             column = field.days if isinstance(field, Times) else field
-            values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-            if len(values) > FEW_VALUES and np.mean(counts == 1) < 0.5:
+            if len(values := _repeated(column)):
                 columns[index] = column, values, not isinstance(field, Times) and is_whole(values)
     many = {index: each[0] for index, each in columns.items() if len(each[1]) > FEW_LEVELS}
     for index, (column, values, are_whole) in columns.items():
-        if are_whole and may_head_people(table.names and table.names[index]):
+        if not are_whole or heads_things(heading := table.names and table.names[index]):
+            continue
+        is_like_an_account = are_long(values) and values[-1] < 10 * values[0]
+        if may_head_people(heading):
             keys.add(index)
-        elif are_whole and index in many and _have_even_endings(values):
+        elif (index in many or is_like_an_account) and _have_even_endings(values):
             others = [other for place, other in many.items() if place != index]
             if np.median(np.diff(values)) > FAR_APART or _decides_one(column, others):
                 keys.add(index)
+                warnings.warn(
+                    f"{table.label(index)} looks like a key to people, so its values are not kept, "
+                    "nor any that belong to one key. To keep them, give it a categorical dtype",
+                    stacklevel=5,
+                )
     return keys
 
 
 def _have_even_endings(values: Floats) -> bool:
-    return bool(np.unique(values % 10, return_counts=True)[1].max() < len(values) / 4)
+    return bool(np.unique(values % 10, return_counts=True)[1].max() < len(values) / 4 + 3)
 
 
 def _decides_one(key: Floats, others: list[Floats]) -> bool:

@@ -30,7 +30,7 @@ from .column_types import (
     refuse_collapse,
 )
 from .frames import LIBRARIES, build_frame
-from .identifiers import find_identifiers
+from .identifiers import code_levels, find_identifiers
 from .reader import Table, check_columns, match_names
 from .rows import read_groups
 
@@ -157,8 +157,9 @@ def read_y(
     owners = None if groups is None else read_groups(groups, y, table.rows)
     by_default = not given_x and not (is_tally and table.width == 1)
     hidden, groupings = find_identifiers(table, identifiers, owners, by_default=by_default)
+    groupings = [*([] if owners is None else [owners]), *sorted(groupings, key=lambda g: -g.max())]
     forms = tuple(
-        (describe_identifier if j in hidden else describe_column)(table, j)
+        describe_identifier(table, j) if j in hidden else _describe(table, j, groupings)
         for j in range(table.width)
     )
     numeric, library = all(form.kind == "number" for form in forms), library_of(table)
@@ -173,9 +174,15 @@ def read_y(
     for index, form in enumerate(forms):
         refuse_collapse(table, index, form, columns[index])
         _refuse_unwritable(table.label(index), library, form, columns[index])
-    groupings = sorted(groupings, key=lambda each: -each.max())
     layout = replace(layout, mixed=not numeric or bool(np.isnan(columns).any()))
-    return columns, layout, groupings if owners is None else [owners, *groupings]
+    return columns, layout, groupings
+
+
+def _describe(table: Table, index: int, groupings: list[Indices]) -> ColumnType:
+    """Codes have no order, so they are learned as a category of numbers is."""
+    form = describe_column(table, index)
+    is_plain = form.kind == "number" and not form.levels
+    return replace(form, levels=code_levels(table, index, groupings)) if is_plain else form
 
 
 def _given_names(y: Any) -> tuple[Any, ...]:

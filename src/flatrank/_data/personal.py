@@ -1,4 +1,4 @@
-"""Telling text that names or reaches a person, however few people there are."""
+"""Telling columns that name or reach a person, however few people there are."""
 
 import hashlib
 import re
@@ -6,12 +6,17 @@ import unicodedata
 from functools import cache
 from importlib import resources
 
+import numpy as np
+
+from .._core import Floats, is_whole
 from .reader import Labels
 from .text import FEW_VALUES
 
 CONTACT = re.compile(
     r"\s*([^@\s]+@[^@\s.]+\.[^@\s]+|(?:[A-Z]{2}|\+|\()?(?:\d[-() ]{0,2}){9,26})\s*"
 )
+IBAN = re.compile(r"\s*[A-Z]{2}\d\d( ?[A-Z\d]){11,30}\s*")
+LONG_NUMBER = 10**8  # those of phones, cards and accounts have at least nine digits
 BRACKET = re.compile(r"\s*[1-9]\d*0[01] ?- ?\d+[09]\s*")  # "10000-12500" is no phone number
 PEOPLE = (
     "applicant|buyer|client|cust|customer|donor|employee|guest|holder|member|passenger|patient|"
@@ -25,6 +30,11 @@ NAME_HEADING = re.compile(
     rf"({PEOPLE}|first|last|full|given|family|sur|fore|billing|contact) ?name$"
 )
 VAGUE_HEADING = re.compile(rf"({PEOPLE}|address|(bill|ship|sold) ?to|ordered ?by)( ?code)?$")
+CONTACT_HEADING = re.compile(r"(account|acct|card|cell|contact|fax|mobile|phone|tel)( ?num)?$")
+THING_HEADING = re.compile(
+    r"((article|branch|category|item|product|region|shop|station|store) ?(code|id|key|no|number)"
+    r"|ean|sku|upc|zip|(post|postal|zip) ?code)$"
+)
 INITIALS = re.compile(r"([A-Z]\. ?)+[A-Z][a-z]\D*")
 # In Chinese, Japanese and Korean, a family name of one or two signs comes first, with no space.
 UNSPACED_NAME = re.compile(r"(?=[\u3040-\ud7a3]{2,5}$)((.).).*")
@@ -52,6 +62,21 @@ def heads_ids(heading: object) -> bool:
     return bool(ID_HEADING.search(" ".join(_words(str(heading)))))
 
 
+def are_contact_numbers(values: Floats, heading: object) -> bool:
+    """Whether they are long ones under a heading such as "phone", "card" or "account_number"."""
+    is_told = heads_ids(heading) or CONTACT_HEADING.search(" ".join(_words(str(heading))))
+    return bool(is_told) and are_long(np.unique(values[~np.isnan(values)]))
+
+
+def are_long(distinct: Floats) -> bool:
+    return len(distinct) > 2 and is_whole(distinct) and bool(np.median(distinct) >= LONG_NUMBER)
+
+
+def heads_things(heading: object) -> bool:
+    """Whether it is such as "product_id" or "zip", under which numbers are codes and no people."""
+    return bool(THING_HEADING.search(" ".join(_words(str(heading)))))
+
+
 def may_head_people(heading: object) -> bool:
     """Whether it is such as "customer", under which numbers may be people's or counts."""
     return bool(VAGUE_HEADING.search(" ".join(_words(str(heading)))))
@@ -63,7 +88,7 @@ def digest(label: str) -> str:
 
 
 def _is_contact(label: str) -> bool:
-    return bool(CONTACT.fullmatch(label)) and not BRACKET.fullmatch(label)
+    return bool(CONTACT.fullmatch(label) or IBAN.fullmatch(label)) and not BRACKET.fullmatch(label)
 
 
 def _name_evidence(label: str) -> float:

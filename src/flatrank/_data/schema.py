@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._core import MAX_INPUTS, Floats, Indices, Name, refuse_entries, require, stored
-from .personal import are_personal, digest
+from .personal import are_contact_numbers, are_personal, digest
 from .reader import Field, Labels, Table, Times, as_labels, check_columns, match_names
 from .text import WHOLE_NUMBER, are_whole_numbers, refuse_unconverted
 
@@ -106,7 +106,9 @@ def describe_x(x: Any, groups: Indices | None = None) -> Schema:
     zones: list[str | None] = [None] * table.width
     numbered, partial = [], []
     for index in range(table.width if table.numbers is None else 0):
-        field = table.field(index)
+        field, heading = table.field(index), table.names and table.names[index]
+        if is_contact := isinstance(field, np.ndarray) and are_contact_numbers(field, heading):
+            field = table.labels(index)
         if isinstance(field, Times):
             zones[index] = field.zone
         elif isinstance(field, Labels) and field.names:
@@ -117,7 +119,7 @@ def describe_x(x: Any, groups: Indices | None = None) -> Schema:
                 seen = groups_by_value(field.codes[field.codes >= 0], groups[field.codes >= 0])
             order = np.argsort(-counts * (seen > 1), kind="stable")[: np.count_nonzero(seen > 1)]
             levels[index] = tuple(dict.fromkeys(field.names[code] for code in order)) or ("",)
-            if are_personal(field, table.names and table.names[index]):
+            if is_contact or are_personal(field, heading):
                 levels[index] = tuple(map(digest, levels[index] or ()))
             elif are_whole_numbers(field):
                 numbered.append(index)

@@ -39,6 +39,7 @@ class FitArguments:
     inputs: Schema | Inputs | None
     weights: Floats | None
     groupings: Indices  # (count, n): the rows' groups, by `groups` and by repeated identifiers
+    owners: Indices  # likewise by those in x, whose effects are learned, so they choose no folds
     bounds: list[tuple[float, float]]
     rounded: list[bool | None]
     warm_start: Distribution | None

@@ -48,7 +48,7 @@ class Repeats(NamedTuple):
     """What says how often a value has really been seen."""
 
     counts: Floats  # the weights as they were given
-    groupings: Indices  # as `FitArguments` has them
+    groupings: Indices  # `FitArguments`' groupings and owners
 
     def take(self, chosen: Mask) -> Repeats:
         return Repeats(self.counts[chosen], self.groupings[:, chosen])
@@ -89,7 +89,7 @@ def rows_that_count(arguments: FitArguments) -> tuple[TrainingRows, Repeats, Ind
         given=len(x),
         dates=arguments.inputs.dates if isinstance(arguments.inputs, Schema) else (),
     )
-    return training, Repeats(weights, groupings[:, rows]), groups
+    return training, Repeats(weights, np.vstack([groupings, arguments.owners])[:, rows]), groups
 
 
 def _check_groups(count: int, *, are_given: bool) -> None:

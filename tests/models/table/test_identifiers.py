@@ -208,13 +208,19 @@ def test_numbered_customers_keep_their_cards_and_birthdays(rng, customers, tmp_p
 
 @pytest.mark.parametrize(
     ("heading", "owners", "lowest", "spacing"),
-    [("konto", 300, 10**5, 2900), ("ref", 300, 1, 1), ("customer", 30, 1, 1)],
+    [
+        ("konto", 300, 10**5, 2900),
+        ("ref", 300, 1, 1),
+        ("customer", 30, 1, 1),
+        ("nummer", 40, 10**9, 10**8),
+    ],
 )
-def test_a_key_of_whole_numbers_makes_its_rows_a_group(rng, heading, owners, lowest, spacing):
+def test_a_key_of_whole_numbers_makes_groups(rng, recwarn, heading, owners, lowest, spacing):
     keys = lowest + spacing * np.arange(owners) + rng.integers(spacing, size=owners)
     salaries, rows = rng.lognormal(11, 0.4, owners).round(2), rng.integers(owners, size=3000)
     table = pd.DataFrame({heading: keys[rows], "salary": salaries[rows]})
     draws = fr.fit(table, rng=0, steps=0).sample_frame(1000, rng=1)
+    assert any("looks like a key" in str(each.message) for each in recwarn) == (owners > 30)
     assert draws["salary"].isin(salaries).mean() < 0.02
     assert draws[heading].isin(keys).mean() < 0.02 or spacing == 1
 
@@ -223,3 +229,59 @@ def test_many_prices_in_cents_are_no_key(rng):
     cents = 100 * rng.choice(2000, 150, replace=False) + 99
     table = pd.DataFrame({"cents": rng.choice(cents, 3000), "age": rng.normal(40, 9, 3000)})
     assert fr.fit(table, rng=0, steps=0).sample_frame(500, rng=1)["cents"].isin(cents).all()
+
+
+@pytest.mark.parametrize(
+    ("heading", "spelling"),
+    [("phone", int), ("credit_card", float), ("payee", "GB29NWBK6016{}".format)],
+)
+def test_a_few_peoples_phones_and_accounts_are_not_kept(rng, heading, spelling, tmp_path):
+    numbers = rng.integers(2 * 10**9, 10**10, 8)
+    table = pd.DataFrame({heading: map(spelling, numbers.repeat(40)), "paid": rng.gamma(3, 9, 320)})
+    with pytest.warns(UserWarning, match=f"'{heading}' looks like an identifier"):
+        model = fr.fit(table, rng=0, steps=0)
+    assert not model.sample_frame(200, rng=0)[heading].isin(table[heading]).any()
+    assert not holds_any(model, numbers, tmp_path)
+
+
+def holds_any(model, numbers, folder):
+    stored = stored_bytes(model, folder)
+    return any(np.float64(v).tobytes() in stored or str(v).encode() in stored for v in numbers)
+
+
+@pytest.mark.parametrize("spelling", [int, "p{}@mail.example".format])
+def test_an_identifier_in_x_makes_no_ones_value_a_point_mass(rng, spelling, tmp_path):
+    salaries, owners = rng.lognormal(11, 0.4, 80).round(2), np.arange(80).repeat(12)
+    x = pd.DataFrame({"employee_id": map(spelling, owners), "hours": rng.gamma(3, 9, 960)})
+    model = fr.fit(salaries[owners], x, rng=0, steps=20)
+    assert np.isin(model.sample(20, x, rng=0), salaries).mean() < 0.02
+    assert not holds_any(model, salaries, tmp_path)
+
+
+def test_card_numbers_in_x_are_levels_that_are_not_stored(rng, tmp_path):
+    cards, effects = rng.integers(4 * 10**15, 5 * 10**15, 12), rng.normal(0, 3, 12)
+    x = pd.DataFrame({"card_number": cards.repeat(50)})
+    model = fr.fit(effects.repeat(50) + rng.normal(size=600), x, rng=0)
+    assert not holds_any(model, cards, tmp_path)
+    np.testing.assert_allclose(model.mean(x[::50]), effects, atol=0.6)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+@pytest.mark.parametrize(("heading", "spacing"), [("product_id", 1), ("ZIP Code", 611)])
+def test_numbers_of_products_and_places_are_labels(rng, library, heading, spacing):
+    codes, prices = 1 + spacing * np.arange(150), rng.integers(2, 400, 150) + 0.99
+    rows, module = rng.integers(150, size=3000), pytest.importorskip(library)
+    make = module.table if library == "pyarrow" else module.DataFrame
+    table = make({heading: codes[rows], "price": prices[rows]})
+    draws = pickle.loads(pickle.dumps(fr.fit(table, rng=0, steps=0))).sample_frame(900, rng=0)
+    drawn = draws[heading].to_numpy()
+    assert drawn.dtype == np.int64
+    assert np.isin(drawn, codes).all()
+    np.testing.assert_allclose(draws["price"].to_numpy(), prices[codes.searchsorted(drawn)])
+
+
+@pytest.mark.filterwarnings("ignore:.*looks like an identifier")
+def test_a_postcode_that_is_one_customers_is_no_label(rng):
+    codes, owners = rng.choice(np.arange(10_000, 99_999), 60, replace=False), np.arange(600) % 60
+    table = pd.DataFrame({"customer_id": owners, "zip": codes[owners]})
+    assert fr.fit(table, rng=0, steps=0).sample_frame(900, rng=0)["zip"].isin(codes).mean() < 0.02
