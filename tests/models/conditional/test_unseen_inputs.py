@@ -112,6 +112,14 @@ def test_common_laws_go_on_for_a_whole_range_past_the_data(rows, tolerance, law)
     assert np.mean(shares) > 0.75
 
 
+def test_a_line_through_few_rows_does_not_explode_past_them():
+    medians = []
+    for seed in range(8):
+        x = 10 + 10 * (rng := R(seed)).random(40)
+        medians.append(fr.fit(3 * x - 10 + rng.normal(0, 3, 40), x, rng=0).median([30.0])[0])
+    np.testing.assert_allclose(medians, 80, rtol=0.35)
+
+
 VALUES = R(0).uniform(0, 100, 600).round(1)
 TEXT = {
     "one dirty cell": (["?", *map(str, VALUES[1:])], "to_numeric"),

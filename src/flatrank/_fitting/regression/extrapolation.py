@@ -19,7 +19,8 @@ from ..robust import mid_levels
 POLES = 2.0 ** np.arange(8)  # a logarithm's: the range, over its distance from the pole
 RATES = 2.0 ** np.arange(1, 4)  # of an exponential's approach to a plateau, over the range
 STRAIGHT, LOGARITHMS, PLATEAUS = 0.65, 0.25, 0.1
-OWN_SCALE, POWERS = 0.25, {1: 0.45, 0.5: 0.15, 0: 0.15}  # the levels' own, and y's Box-Cox powers
+POWERS = {1: 0.57, 0.5: 0.2, 0: 0.2}  # of y, as Box and Cox's
+OWN_SCALE = 0.03  # the levels' own, which was chosen for the noise and may have steep tails
 WALKS = np.geomspace(1e-4, 10, 11)  # a walk's variance over the range, over that of the levels
 ONSET = 0.1  # in ranges: the distance in which a curve takes over from the networks' last level
 SIGNAL = 2.0  # the variance of the levels of an input that has an effect, over that of their noise
