@@ -72,6 +72,14 @@ def test_noise_about_a_fixed_mean_keeps_that_mean(length, bound):
     assert 0.9 < np.median(means) / 90 < bound
 
 
+def test_wide_scatter_in_a_few_values_is_taken_for_noise():
+    series = [R(seed).lognormal(5, 0.8, 10) for seed in range(40)]
+    ratios = [
+        fr.fit_forecaster(y, 6, rng=0).sample(600, y, 0)[-1].mean() / y.mean() for y in series
+    ]
+    assert 0.9 < np.median(ratios) < 1.4
+
+
 def test_variables_move_together_and_are_stored():
     table = (R(0).normal(size=(40, 2)) @ [[1, 0.9], [0, 0.4]]).cumsum(axis=0)
     forecaster = fr.fit_forecaster(table, 2, rng=0)

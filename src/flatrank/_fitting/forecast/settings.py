@@ -25,7 +25,7 @@ WANDER = (0, 0, 0, 0.02, 0.02, 0.1, 0.1, 0.5)  # over a cycle
 DECAY = (0, 0, 1, 2, 2, 2, 4, 4)  # the power by which a harmonic's variance falls with its order
 CHOICES = 8
 # Noise about a fixed mean or line is common, but those rows seldom give it. So these steady
-# settings have half the weight. Each is a level and a drift, with the most noise and nothing else.
+# settings have even odds or more. Each is a level and a drift, with the most noise and no more.
 STEADY = (*[(0, 0)] * 4, (0, 0.05), (0, 1), (0.1, 0), (0.1, 0.05))
 SEASONAL_SLOPES = 0.02, 1  # at most, beside weak seasons and strong ones
 
@@ -100,7 +100,9 @@ def without_drift(draws: Indices) -> Indices:
     return np.where(np.arange(draws.shape[1]) == 4, DRIFT.index(0), draws)
 
 
-def settings_of(draws: Indices, waves: Waves) -> tuple[Floats, Floats, Floats]:
+def settings_of(
+    draws: Indices, waves: Waves, steady_odds: float = 1
+) -> tuple[Floats, Floats, Floats]:
     """The first three fields of `StructuralModel`, scaled so that a step's variance is near 1."""
     rows = [LEVEL, NOISE, SLOPE, DAMPING, DRIFT, CYCLE, PERSISTENCE, PULL]
     rows += [PATTERN, WANDER, DECAY] * len(waves.seasons)
@@ -111,7 +113,7 @@ def settings_of(draws: Indices, waves: Waves) -> tuple[Floats, Floats, Floats]:
     if waves.seasons:  # a steep slope would pass for a season that has been seen only twice
         slope = slope.clip(max=np.where(pattern.max(axis=1) < 20, *SEASONAL_SLOPES))
     is_steady = (level < max(LEVEL)) & (noise == max(NOISE)) & (slope + cycle == 0)
-    log_prior = -np.log(np.where(is_steady, is_steady.sum(), (~is_steady).sum()))
+    log_prior = -np.log(np.where(is_steady, is_steady.sum() / steady_odds, (~is_steady).sum()))
     swings = (pull > 0) & (slope > 0)
     slope, persistence = np.where(swings, [30 * slope**0.5, 1 + 0 * pull], [slope, persistence])
     shares = waves.orders**-decay

@@ -45,6 +45,7 @@ TAIL = 12.0
 MEMORY, MEMORY_CYCLES = 2000, 8
 LEARNED_EFFECTS = 6
 LOG_PRIOR = 1.0  # the log of the prior odds that a positive series moves in proportion
+LARGE_CHANGE = 0.25  # in logs, beside the drift: the most by which a level commonly moves
 MOST_DRAWS, LEAST_DRAWS, WORK = 128, 32, 3e8  # WORK: values times settings times states squared
 JUDGED_VALUES = 12_000  # in the series on which the settings are judged
 SEARCH_VALUES = 250  # a lone series with more has its settings refined
@@ -138,7 +139,7 @@ class BaseFit:
 
     def _judge(self, trial: _Trial, draws: Indices) -> _Trial:
         """Under those settings."""
-        dynamics, priors, wanders = settings_of(draws, trial.waves)
+        dynamics, priors, wanders = settings_of(draws, trial.waves, self._steady_odds(trial))
         model = replace(trial.model, dynamics=dynamics, priors=priors, wanders=wanders)
         signals = [
             model.signal(trial.variable.levels(each.values[0]), each, 0, each.ends[-1])
@@ -147,6 +148,17 @@ class BaseFit:
         return trial._replace(
             model=model, draws=draws, outlooks=model.filter(self._backend, signals)
         )
+
+    def _steady_odds(self, trial: _Trial) -> float:
+        """In logs a change has a size of its own, and a large one is more often noise."""
+        if not trial.variable.logged:
+            return 1
+        levels = trial.variable.levels(self._judges[0].values[0])[-self._memory :]
+        lag = round(max(self._seasons, default=1))
+        changes = levels[lag:] - levels[:-lag]
+        changes = changes[~np.isnan(changes)]
+        size = typical_size(changes - np.median(changes)) if len(changes) else 0
+        return max(1, size / LARGE_CHANGE) ** 2
 
     def _with_effects(self, trial: _Trial, rounds: int) -> _Trial:
         """Feasible generalised least squares: the effects given the settings, and those again."""
