@@ -64,8 +64,10 @@ def owners_in_x(x: Any, used: tuple[Name, ...] | None) -> list[Indices]:
     table, personal = Table("x", x), set()
     for index in range(table.width if table.numbers is None else 0):
         heading = table.names and table.names[index]
-        if (not used or heading in used) and _is_personal(table.field(index), heading):
-            personal.add(index)
+        if not used or heading in used:
+            field = table.field(index)
+            if _is_personal(field, heading) or (may_head_people(heading) and _are_codes(field)):
+                personal.add(index)
     return _groupings(table, personal)
 
 
@@ -73,13 +75,17 @@ def code_levels(table: Table, index: int, groupings: list[Indices]) -> tuple[int
     """The values of a column of products' or places' numbers, if most repeat across groups."""
     if table.width == 1 or not heads_things(table.names and table.names[index]):
         return ()
-    column = np.asarray(table.field(index))
-    values, present = _repeated(column), ~np.isnan(column)
-    if not len(values) or not is_whole(values):
+    if not _are_codes(column := np.asarray(table.field(index))):
         return ()
+    values, present = _repeated(column), ~np.isnan(column)
     codes = values.searchsorted(column[present])
     are_own = (np.mean(groups_by_value(codes, each[present]) == 1) > 0.5 for each in groupings)
     return () if any(are_own) else tuple(map(int, values))
+
+
+def _are_codes(field: Field) -> bool:
+    values = _repeated(field) if isinstance(field, np.ndarray) else np.empty(0)
+    return len(values) > 0 and is_whole(values)
 
 
 def _repeated(column: Floats) -> Floats:

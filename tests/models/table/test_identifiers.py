@@ -249,10 +249,11 @@ def holds_any(model, numbers, folder):
     return any(np.float64(v).tobytes() in stored or str(v).encode() in stored for v in numbers)
 
 
+@pytest.mark.parametrize("heading", ["employee_id", "employee"])
 @pytest.mark.parametrize("spelling", [int, "p{}@mail.example".format])
-def test_an_identifier_in_x_makes_no_ones_value_a_point_mass(rng, spelling, tmp_path):
+def test_an_identifier_in_x_makes_no_ones_value_a_point_mass(rng, heading, spelling, tmp_path):
     salaries, owners = rng.lognormal(11, 0.4, 80).round(2), np.arange(80).repeat(12)
-    x = pd.DataFrame({"employee_id": map(spelling, owners), "hours": rng.gamma(3, 9, 960)})
+    x = pd.DataFrame({heading: map(spelling, owners), "hours": rng.gamma(3, 9, 960)})
     model = fr.fit(salaries[owners], x, rng=0, steps=20)
     assert np.isin(model.sample(20, x, rng=0), salaries).mean() < 0.02
     assert not holds_any(model, salaries, tmp_path)
