@@ -18,9 +18,8 @@ def parse(benchmarks):
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     names = parser.add_subparsers(dest="name", metavar="NAME", required=True)
     for name, module in benchmarks.items():
-        own = names.add_parser(
-            name, help=module.__doc__.splitlines()[0], description=module.__doc__
-        )
+        summary = module.__doc__.splitlines()[0].replace("%", "%%")  # argparse formats it
+        own = names.add_parser(name, help=summary, description=module.__doc__)
         own.add_argument("parts", nargs="*", help=f"of {', '.join(module.PARTS)}; by default all")
         own.add_argument("--quick", action="store_true", help="tiny sizes, to see that it runs")
         own.add_argument("--json", type=Path, help="a file for the results")
