@@ -120,6 +120,16 @@ def test_a_line_through_few_rows_does_not_explode_past_them():
     np.testing.assert_allclose(medians, 80, rtol=0.35)
 
 
+def test_a_line_that_meets_zero_settles_near_it_and_stays_in_doubt():
+    x = (rng := R(1)).uniform(0, 2000, 300)
+    y, far = 20 - 0.0065 * x + rng.normal(size=300), [4000.0]
+    model = fr.fit(y, x, rng=0)
+    low, high = model.interval(0.9, far)
+    assert 0 < low < model.mean(far) < high
+    assert 0.5 < high < y.min()
+    assert fr.fit(y, x, bounds=(None, None), rng=0).median(far) == pytest.approx(-6, abs=1.5)
+
+
 VALUES = R(0).uniform(0, 100, 600).round(1)
 TEXT = {
     "one dirty cell": (["?", *map(str, VALUES[1:])], "to_numeric"),

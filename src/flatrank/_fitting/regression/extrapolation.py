@@ -22,6 +22,7 @@ STRAIGHT, LOGARITHMS, PLATEAUS = 0.65, 0.25, 0.1
 POWERS = {1: 0.57, 0.5: 0.2, 0: 0.2}  # of y, as Box and Cox's
 OWN_SCALE = 0.03  # the levels' own, which was chosen for the noise and may have steep tails
 WALKS = np.geomspace(1e-4, 10, 11)  # a walk's variance over the range, over that of the levels
+SETTLING = 0.003, 0.5  # a line that meets a bound stops at such a share of the data's gap from it
 ONSET = 0.1  # in ranges: the distance in which a curve takes over from the networks' last level
 SIGNAL = 2.0  # the variance of the levels of an input that has an effect, over that of their noise
 DRAWS = mid_levels(31)
@@ -60,7 +61,7 @@ def extrapolate(
 ) -> tuple[Floats, Floats]:
     """The median and the variance of the level's move from those two ends, at `DISTANCES`."""
     models, reaches = _draw_models(seen, _scales(seen.levels, to_y)), np.abs(DISTANCES)
-    span = np.ptp(seen.levels)  # limits the moves, as a line in y that meets its bound has no level
+    span = np.ptp(seen.levels)  # limits the moves, since levels near a bound are steep in y
     edges = models.curves[:, :2].clip(ends - span, ends + span)[:, _SIDES]
     moves = (models.curves[:, 2:] - edges).clip(-3 * span * reaches, 3 * span * reaches)
     # The curves correct the networks' ends, as far as the walk lets the last stretches tell them.
@@ -141,7 +142,8 @@ def _scales(levels: Floats, to_y: Curve | None) -> list[_Scale]:
     if to_y is None:
         return scales
     y = to_y.at(levels)
-    unit = np.abs(y).max() or 1
+    unit, (low, high) = np.abs(y).max() or 1, to_y.values[[0, -1]]
+    gaps = y.min() - low, high - y.max()
 
     def box_cox(power: float) -> _Scale:
         def forward(levels: Floats) -> Floats:
@@ -150,8 +152,9 @@ def _scales(levels: Floats, to_y: Curve | None) -> list[_Scale]:
 
         def inverse(v: Floats) -> Floats:
             y = v if power == 1 else v.clip(0) ** (1 / power) if power else np.exp(v.clip(max=50))
+            left = np.geomspace(*SETTLING, len(v) + 2)[1:-1, None] * bool(power)
             with np.errstate(over="ignore"):
-                return to_y.inverse(y * unit)
+                return to_y.inverse((y * unit).clip(low + left * gaps[0], high - left * gaps[1]))
 
         return _Scale(POWERS[power], forward, inverse)
 
