@@ -8,7 +8,6 @@ import numpy as np
 from .._core import Floats, Indices, Name, is_whole, plain_name
 from .personal import (
     are_contact_numbers,
-    are_long,
     are_personal,
     heads_ids,
     heads_things,
@@ -19,6 +18,7 @@ from .rows import group_numbers
 from .schema import FEW_GROUPS, FEW_LEVELS, groups_by_value
 from .text import FEW_VALUES, refuse_amounts, refuse_unconverted
 
+LEAST_ACCOUNT = 10**5  # shorter numbers of one length are more often postcodes or amounts
 FAR_APART = 20  # the usual gap between whole numbers, from which their repeats are no chance
 
 
@@ -117,7 +117,7 @@ def _keys(table: Table, identifiers: set[int]) -> set[int]:
     for index, (column, values, are_whole) in columns.items():
         if not are_whole or heads_things(heading := table.names and table.names[index]):
             continue
-        is_like_an_account = are_long(values) and values[-1] < 10 * values[0]
+        is_like_an_account = values[0] >= max(LEAST_ACCOUNT, values[-1] / 10)
         if may_head_people(heading):
             keys.add(index)
         elif (index in many or is_like_an_account) and _have_even_endings(values):

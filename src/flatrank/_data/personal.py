@@ -12,10 +12,13 @@ from .._core import Floats, is_whole
 from .reader import Labels
 from .text import FEW_VALUES
 
+NUMBER = re.compile(r"\s*(?:[A-Z]{2}|\+|\()?(?:\d[-() ]{0,2}){9,26}\s*")
+# These are told among other words too: an e-mail address, an IBAN, a card's number and a phone's.
 CONTACT = re.compile(
-    r"\s*([^@\s]+@[^@\s.]+\.[^@\s]+|(?:[A-Z]{2}|\+|\()?(?:\d[-() ]{0,2}){9,26})\s*"
+    r"[^@\s]@[^@\s.]+\.[^@\s]|\b[A-Z]{2}\d\d ?[A-Z\d]{4}( ?[A-Z\d]){7,26}\b"
+    r"|\b\d{4}([- ]?\d{4}){2}[- ]?\d{3,7}\b|\b3\d{3}[- ]\d{6}[- ]\d{5}\b"
+    r"|\+\d([-() ]{0,2}\d){8}|\b\d{3}\)?[-. ]\d{3}[-.]\d{4}\b"
 )
-IBAN = re.compile(r"\s*[A-Z]{2}\d\d( ?[A-Z\d]){11,30}\s*")
 LONG_NUMBER = 10**8  # those of phones, cards and accounts have at least nine digits
 BRACKET = re.compile(r"\s*[1-9]\d*0[01] ?- ?\d+[09]\s*")  # "10000-12500" is no phone number
 PEOPLE = (
@@ -24,7 +27,8 @@ PEOPLE = (
 )
 # These match the end of a heading, so "CustomerID" is one and "customer_type" is none.
 ID_HEADING = re.compile(
-    rf"(({PEOPLE}|account|acct|card|phone|policy) ?(id|no|number|key)|iban|mrn|ssn|passport)$"
+    rf"(({PEOPLE}|account|acct|card|loyalty|membership|phone|policy) ?"
+    r"(id|key|no|nr|number|ref|reference)|iban|mrn|ssn|passport)$"
 )
 NAME_HEADING = re.compile(
     rf"({PEOPLE}|first|last|full|given|family|sur|fore|billing|contact) ?name$"
@@ -65,10 +69,7 @@ def heads_ids(heading: object) -> bool:
 def are_contact_numbers(values: Floats, heading: object) -> bool:
     """Whether they are long ones under a heading such as "phone", "card" or "account_number"."""
     is_told = heads_ids(heading) or CONTACT_HEADING.search(" ".join(_words(str(heading))))
-    return bool(is_told) and are_long(np.unique(values[~np.isnan(values)]))
-
-
-def are_long(distinct: Floats) -> bool:
+    distinct = np.unique(values[~np.isnan(values)]) if is_told else values[:0]
     return len(distinct) > 2 and is_whole(distinct) and bool(np.median(distinct) >= LONG_NUMBER)
 
 
@@ -88,7 +89,7 @@ def digest(label: str) -> str:
 
 
 def _is_contact(label: str) -> bool:
-    return bool(CONTACT.fullmatch(label) or IBAN.fullmatch(label)) and not BRACKET.fullmatch(label)
+    return bool(CONTACT.search(label) or NUMBER.fullmatch(label)) and not BRACKET.fullmatch(label)
 
 
 def _name_evidence(label: str) -> float:

@@ -119,10 +119,11 @@ def describe_x(x: Any, groups: Indices | None = None) -> Schema:
                 seen = groups_by_value(field.codes[field.codes >= 0], groups[field.codes >= 0])
             order = np.argsort(-counts * (seen > 1), kind="stable")[: np.count_nonzero(seen > 1)]
             levels[index] = tuple(dict.fromkeys(field.names[code] for code in order)) or ("",)
-            if is_contact or are_personal(field, heading):
-                levels[index] = tuple(map(digest, levels[index] or ()))
-            elif are_whole_numbers(field):
+            is_personal = is_contact or are_personal(field, heading)
+            if not is_personal and are_whole_numbers(field):
                 numbered.append(index)
+            elif is_personal or (len(counts) > FEW_LEVELS and not field.is_declared):
+                levels[index] = tuple(map(digest, levels[index] or ()))
             partial += [index] * (len(order) < len(counts))
     return Schema(table.names, tuple(levels), tuple(zones), tuple(numbered), tuple(partial))
 

@@ -182,6 +182,9 @@ def test_names_in_other_scripts_are_not_drawn_either(rng, names):
         ("город", ["Москва", "Казань", "Владимир", "Самара", "Омск"]),
         ("城市", ["北京", "上海", "苏州", "郑州", "成都", "广州", "武汉"]),
         ("도시", ["서울", "부산", "인천", "전주", "대구"]),
+        ("size", ["1920 x 1080", "2560 x 1440", "3840 x 2160"]),
+        ("offer", ["2 @ 4.99", "3 @ 6.99", "4 @ 8.99"]),
+        ("period", ["2019-2020 season", "2020-2021 season", "2021-2022 season"]),
         ("customer", ["new", "returning", "lapsed"]),
         ("customer_segment", [f"segment {k}" for k in range(20)]),
     ],
@@ -213,6 +216,7 @@ def test_numbered_customers_keep_their_cards_and_birthdays(rng, customers, tmp_p
         ("ref", 300, 1, 1),
         ("customer", 30, 1, 1),
         ("nummer", 40, 10**9, 10**8),
+        ("Kundennummer", 40, 10**5, 20_000),
     ],
 )
 def test_a_key_of_whole_numbers_makes_groups(rng, recwarn, heading, owners, lowest, spacing):
@@ -242,6 +246,35 @@ def test_a_few_peoples_phones_and_accounts_are_not_kept(rng, heading, spelling, 
         model = fr.fit(table, rng=0, steps=0)
     assert not model.sample_frame(200, rng=0)[heading].isin(table[heading]).any()
     assert not holds_any(model, numbers, tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore:.*looks like an identifier")
+@pytest.mark.parametrize(
+    ("heading", "spelling", "owners"),
+    [
+        ("paid_with", "Visa 4000123400{}".format, 30),
+        ("paid_with", "PayPal u{}@mail.example".format, 30),
+        ("to", "Acme <u{}@mail.example>".format, 30),
+        ("to", "call +44 7700 {}".format, 30),
+        ("to", "bank: GB29NWBK60161331{}".format, 30),
+        ("customer_ref", "C{}".format, 30),
+        ("token", "t{}".format, 150),
+    ],
+)
+def test_what_reaches_a_person_is_told_beside_other_words(rng, heading, spelling, owners, tmp_path):
+    labels = list(map(spelling, rng.integers(10**5, 10**6, owners)))
+    table = pd.DataFrame({heading: labels * 8, "paid": rng.gamma(3, 9, 8 * owners)})
+    for model in fr.fit(table, steps=0, rng=0), fr.fit(table.paid, table[[heading]], rng=0):
+        stored = stored_bytes(model, tmp_path)
+        assert not any(label.encode() in stored for label in labels)
+
+
+@pytest.mark.parametrize("heading", ["customer_ref", "loyalty_number", "Member Nr."])
+def test_customers_numbers_in_a_row_are_told_by_their_heading(rng, heading):
+    table = pd.DataFrame({heading: rng.integers(500, 540, 400), "paid": rng.gamma(3, 9, 400)})
+    with pytest.warns(UserWarning, match="looks like an identifier"):
+        model = fr.fit(table, rng=0, steps=0)
+    assert not model.sample_frame(200, rng=0)[heading].isin(table[heading]).any()
 
 
 def holds_any(model, numbers, folder):
